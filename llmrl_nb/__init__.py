@@ -1,0 +1,60 @@
+"""Reinforcement learning on language-model agents, small enough to read."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from llmrl_nb.agent import Agent
+    from llmrl_nb.analysis.comparison import compare
+    from llmrl_nb.analysis.evaluation import evaluate
+    from llmrl_nb.display.player import watch
+    from llmrl_nb.display.plots import plot
+    from llmrl_nb.learning.algorithms import GRPO, PPO, REINFORCE
+    from llmrl_nb.learning.loop import train
+    from llmrl_nb.model import LanguageModel
+    from llmrl_nb.runs.run import load_run
+    from llmrl_nb.tasks import Task, make_task
+
+__version__ = "0.1.0"
+__all__ = [
+    "GRPO",
+    "PPO",
+    "REINFORCE",
+    "Agent",
+    "LanguageModel",
+    "Task",
+    "compare",
+    "evaluate",
+    "load_run",
+    "make_task",
+    "plot",
+    "train",
+    "watch",
+]
+
+# Names are imported on first use, so that reading a run or a task does not wait for torch.
+_HOMES = {
+    "Agent": "agent",
+    "GRPO": "learning.algorithms",
+    "LanguageModel": "model",
+    "PPO": "learning.algorithms",
+    "REINFORCE": "learning.algorithms",
+    "Task": "tasks",
+    "compare": "analysis.comparison",
+    "evaluate": "analysis.evaluation",
+    "load_run": "runs.run",
+    "make_task": "tasks",
+    "plot": "display.plots",
+    "train": "learning.loop",
+    "watch": "display.player",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,110 @@
+"""The llmrl-nb command."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from llmrl_nb import __version__
+
+
+def init(arguments: argparse.Namespace) -> int:
+    from llmrl_nb.course.files import copy_to
+
+    written, kept = copy_to(arguments.folder)
+    print(f"Copied {written} files to {arguments.folder}" + (f", and left {kept} that were there." if kept else "."))
+    print(f'Open the course with: llmrl-nb lab "{arguments.folder}"')
+    return 0
+
+
+def lab(arguments: argparse.Namespace) -> int:
+    from jupyterlab.labapp import LabApp
+
+    root = arguments.folder.resolve()
+    if not (root / "notebooks").is_dir():
+        raise FileNotFoundError(f'{root} has no notebooks folder. Make one with: llmrl-nb init "{arguments.folder}"')
+    options = [
+        f"--ServerApp.root_dir={root}",
+        "--LabApp.default_url=/lab/tree/notebooks/00_first_agent.ipynb",
+        "--FileContentsManager.pre_save_hook=llmrl_nb.display.saving.drop_widgets",
+        "--LabApp.news_url=None",  # nothing leaves the machine unless the user asks
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    LabApp.launch_instance(argv=options + arguments.jupyter)
+    return 0
+
+
+def sweep(arguments: argparse.Namespace) -> int:
+    from llmrl_nb.sweeps import run_sweep
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a plain kill stops the runs too
+    folder = arguments.out or Path("runs", arguments.file.stem)
+    failed = run_sweep(
+        arguments.file, folder, parallel=arguments.parallel, dry_run=arguments.dry_run, on_slurm=arguments.slurm
+    )
+    if failed:
+        print(f"{failed} failed. The same command tries them again.", file=sys.stderr)
+    elif not arguments.dry_run:
+        print(f'For the verdict: llmrl-nb report "{folder}"')
+    return 1 if failed else 0
+
+
+def report(arguments: argparse.Namespace) -> int:
+    from llmrl_nb.analysis.comparison import compare
+
+    comparison, folder = compare(arguments.folder, arguments.metric), arguments.out or arguments.folder / "report"
+    print(comparison)
+    comparison.save(folder)
+    print(f"Wrote report.html, curves.png, table.csv and runs.csv to {folder}")
+    return 0
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("llmrl-nb", description="Reinforcement learning on language-model agents.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    command = commands.add_parser("init", help="copy the notebooks and data to a folder, overwriting nothing")
+    command.add_argument("folder", type=Path)
+    command.set_defaults(run=init)
+
+    command = commands.add_parser("lab", help="open the course in JupyterLab; other --options=... go to Jupyter")
+    command.add_argument("folder", type=Path, nargs="?", default=Path())
+    command.set_defaults(run=lab)
+
+    command = commands.add_parser("sweep", help="run a notebook for every arm and grid point of a sweep file")
+    command.add_argument("file", type=Path)
+    command.add_argument("--out", type=Path, help="where the runs go (default: runs/ and the file's name)")
+    command.add_argument("--parallel", type=int, help="how many run at once")
+    command.add_argument("--dry-run", action="store_true", help="check the file and list what would run")
+    command.add_argument("--slurm", action="store_true", help="submit the runs as SLURM jobs, and wait for them")
+    command.set_defaults(run=sweep)
+
+    command = commands.add_parser("report", help="compare the runs under a folder")
+    command.add_argument("folder", type=Path)
+    command.add_argument("--metric", default="mean_return", help="a figure in the summaries, such as success_rate")
+    command.add_argument("--out", type=Path, help="where the report goes (default: FOLDER/report)")
+    command.set_defaults(run=report)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exits with 0, with 1 if some runs failed, with 2 on bad input, or with 130 if interrupted."""
+    parser = build_parser()
+    arguments, arguments_left = parser.parse_known_args(argv)
+    if arguments_left and arguments.run is not lab:
+        parser.error(f"unrecognized arguments: {' '.join(arguments_left)}")
+    arguments.jupyter = arguments_left
+    try:
+        return int(arguments.run(arguments))
+    except (OSError, RuntimeError, ValueError) as error:
+        print(f"llmrl-nb: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Stopped. The same command carries on from here.", file=sys.stderr)
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,173 @@
+"""The agent: history -> prompt -> reply -> action."""
+
+import math
+import re
+from bisect import bisect
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from llmrl_nb.checks import check_count, check_name, check_number
+from llmrl_nb.episodes import Episode, Turn
+from llmrl_nb.model import LanguageModel
+from llmrl_nb.model.chat import Chat, Messages, Prompt, spaced
+from llmrl_nb.model.loading import load_tokenizer
+from llmrl_nb.model.scoring import Scores, entropy, score_choices, score_replies
+from llmrl_nb.seeds import derive, uniform
+from llmrl_nb.tasks.base import MODES, Task
+
+MARKER = "Action:"  # in reason mode, what follows the last of these is the action
+INSTRUCTIONS = {
+    "choose": "Actions: {actions}.",
+    "direct": "Reply with one action and nothing else: {actions}.",
+    "reason": f"Think briefly, then end with '{MARKER}' and one action: {{actions}}.",
+}
+
+
+class Agent:
+    """A language model as a policy, with an adapter and a value head of its own.
+
+    `mode`: "choose" scores the task's actions and samples among them, "direct" writes the action, and
+    "reason" writes a thought first. `history` is how many earlier turns the prompt shows. LoRA goes on
+    the top `lora_layers` blocks (None: all of them), and `lora_rank=0` trains all weights.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | LanguageModel = "HuggingFaceTB/SmolLM2-135M-Instruct",
+        mode: str = "choose",
+        seed: int = 0,
+        *,
+        history: int = 0,
+        temperature: float = 1.0,
+        max_new_tokens: int | None = None,
+        layout: str | None = None,
+        instruction: str | None = None,
+        chat_template: str | None = None,
+        lora_rank: int = 8,
+        lora_alpha: float = 16,
+        lora_layers: int | None = 2,
+        device: str = "auto",
+        dtype: str = "auto",
+    ) -> None:
+        check_name("mode", mode, MODES)
+        self.mode, self.history, self.temperature = mode, history, temperature
+        self.max_new_tokens = (48 if mode == "reason" else 8) if max_new_tokens is None else max_new_tokens
+        self.instruction = INSTRUCTIONS[mode] if instruction is None else instruction
+        self.layout = layout or ("transcript" if mode == "choose" else "chat")
+        check_name("layout", self.layout, ("chat", "transcript"))
+        for name, count in {"seed": seed, "history": history, "lora_rank": lora_rank}.items():
+            check_count(name, count, least=0)
+        check_count("lora_layers", 1 if lora_layers is None else lora_layers)
+        check_count("max_new_tokens", self.max_new_tokens)
+        check_number("temperature", temperature, zero=False)
+        check_number("lora_alpha", lora_alpha, zero=False)
+        if isinstance(model, LanguageModel):
+            self.chat = Chat(model.tokenizer, chat_template)
+        else:  # the tokenizer comes first, so that a model without a template is refused before its download
+            self.chat = Chat(load_tokenizer(model), chat_template)
+            model = LanguageModel(model, device, dtype)
+        self.model = model.trainable(lora_rank, lora_alpha, lora_layers, seed)
+        self._fixed = {"seed": seed, "chat_template": chat_template}
+        self._fixed |= {"lora_rank": lora_rank, "lora_alpha": lora_alpha, "lora_layers": lora_layers}
+        self._encode = lru_cache(maxsize=4096)(self.chat.prompt)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that build this agent again."""
+        own = {
+            name: getattr(self, name)
+            for name in ("mode", "history", "temperature", "max_new_tokens", "layout", "instruction")
+        }
+        return {"model": self.model.name, "dtype": str(self.model.dtype).removeprefix("torch.")} | own | self._fixed
+
+    def prompt(self, task: Task, episode: Episode) -> Prompt:
+        """The next turn's prompt. If it is too long the oldest turns go, never the system prompt or the goal."""
+        seen = episode.observation
+        instruction = self.instruction.replace("{actions}", ", ".join(task.actions))
+        system = " ".join(filter(None, (task.system_prompt, task.goal(seen), instruction)))
+        prefill = "" if self.mode == "reason" else task.prefill
+        past = episode.turns[-self.history :] if self.history else []
+        while True:
+            told = [task.describe(turn.observation) for turn in past] + [task.describe(seen)]
+            said = [prefill + turn.reply for turn in past] + [prefill]
+            if self.layout == "chat":
+                chat = [item for a, b in zip(told, said, strict=True) for item in (("user", a), ("assistant", b))]
+                prompt = self._encode((("system", system), *chat[:-1]), prefill, tuple(task.actions))
+            else:
+                transcript = "\n".join(f"{a} {b}" for a, b in zip(told, said, strict=True))
+                prompt = self._encode((("system", system), ("user", "Play.")), transcript, tuple(task.actions))
+            reply = max(map(len, prompt.candidates)) if self.mode == "choose" else self.max_new_tokens
+            if not past or len(prompt.ids) + reply <= self.model.context:
+                self.model.check_length(len(prompt.ids) + reply)
+                return prompt
+            past = past[1:]
+
+    def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]:
+        """The next turn of each episode."""
+        check_name(f"mode for {type(task).__name__}", self.mode, task.modes)
+        prompts = [self.prompt(task, episode) for episode in episodes]
+        turns = [Turn(e.observation, None, p.text, prompt_ids=p.ids) for e, p in zip(episodes, prompts, strict=True)]
+        seeds = [derive(episode.seed, episode.number, len(episode.turns)) for episode in episodes]
+        if self.mode == "choose":
+            policies = self.model.choose([(prompt.ids, prompt.candidates) for prompt in prompts], self.temperature)
+            for turn, prompt, (log_policy, value), seed in zip(turns, prompts, policies, seeds, strict=True):
+                odds = tuple(map(math.exp, log_policy))
+                action = odds.index(max(odds)) if greedy else _draw(odds, uniform(seed))
+                turn.action, turn.log_probs, turn.value = action, (log_policy[action],), value
+                turn.candidates, turn.probabilities = prompt.candidates, odds
+                turn.reply, turn.reply_ids = spaced(prompt.text, task.actions[action]), prompt.candidates[action]
+        else:
+            temperature, stop = 0.0 if greedy else self.temperature, ["\n"] if self.mode == "direct" else []
+            replies = self.model.sample([p.ids for p in prompts], self.max_new_tokens, temperature, stop, seeds)
+            for turn, reply in zip(turns, replies, strict=True):
+                turn.action, turn.log_probs, turn.value = (
+                    self.parse(task, reply.text),
+                    tuple(reply.log_probs),
+                    reply.value,
+                )
+                turn.reply, turn.reply_ids = reply.text, tuple(reply.tokens)
+        return turns
+
+    def parse(self, task: Task, reply: str) -> int | None:
+        """The action in a written reply, or None. Nothing is guessed."""
+        if self.mode == "direct":
+            return task.parse(reply)
+        _, *answers = re.split(re.escape(MARKER), reply, flags=re.IGNORECASE)
+        return task.parse(answers[-1]) if answers else None
+
+    def score(self, turns: Sequence[Turn]) -> Scores:
+        """The turns' decisions under the present weights, with gradients, from the ids that were really used."""
+        if self.mode != "choose":
+            return score_replies(self.model, [(turn.prompt_ids, turn.reply_ids) for turn in turns], self.temperature)
+        log_policy, values = score_choices(self.model, [(t.prompt_ids, t.candidates) for t in turns], self.temperature)
+        actions = torch.tensor([[turn.action] for turn in turns], device=log_policy.device)
+        return Scores(log_policy.gather(1, actions)[:, 0], entropy(log_policy), values)
+
+    def values(self, task: Task, episodes: Sequence[Episode]) -> list[float]:
+        """The critic's estimate of where each episode stands."""
+        return self.model.values([self.prompt(task, episode).ids for episode in episodes])
+
+    def parameters(self) -> list[torch.Tensor]:
+        """The weights that training moves, for an optimiser of your own."""
+        return list(self.model.weights.values())
+
+    def action_probabilities(self, task: Task, observations: Sequence[Any]) -> NDArray[Any]:
+        """[observations, actions]: the policy in choose mode, with no history."""
+        if self.mode != "choose":
+            raise ValueError(f"action_probabilities needs mode='choose'. In {self.mode} mode, use rl.evaluate.")
+        prompts = [self.prompt(task, Episode(0, observation=observation)) for observation in observations]
+        policies = self.model.choose([(prompt.ids, prompt.candidates) for prompt in prompts], self.temperature)
+        return np.exp([log_policy for log_policy, _ in policies]).reshape(-1, len(task.actions))
+
+
+def _draw(odds: Sequence[float], chance: float) -> int:
+    """The index on which `chance`, from [0, 1), falls."""
+    edges = list(accumulate(odds))
+    return bisect(edges, chance * edges[-1])

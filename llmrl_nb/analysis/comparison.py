@@ -1,0 +1,124 @@
+"""rl.compare: from a folder of runs to curves, a table and a verdict."""
+
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from llmrl_nb.analysis.intervals import mean_interval
+from llmrl_nb.analysis.verdict import verdicts
+from llmrl_nb.checks import check_name
+from llmrl_nb.display.plots import Plot, plot_bands
+from llmrl_nb.runs.arms import Arms, find_arms
+from llmrl_nb.runs.run import Run
+
+BUDGETS = ("env_steps", "tokens", "seconds")
+
+
+@dataclass(repr=False)
+class Comparison:
+    """`table` has a row an arm, and `verdict` a sentence for each pair of arms."""
+
+    arms: Arms
+    metric: str
+    notes: list[str]
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row a run."""
+        budgets = {x: self._budget(x) for x in BUDGETS}
+        rows = []
+        for arm, seeds in self.arms.items():
+            for seed, run in seeds.items():
+                summary = run.summary or {}
+                row = {"arm": arm, "seed": seed, "before": summary["before"][self.metric]}
+                row |= {"after": summary["after"][self.metric], "success_rate": summary["after"]["success_rate"]}
+                row |= {name: summary[name] for name in ("env_steps", "tokens", "train_seconds")}
+                rows.append(row | {f"efficiency_{x}": curve(run, x, grid).mean() for x, grid in budgets.items()})
+        return pd.DataFrame(rows)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Means over seeds. `low` and `high` are the 95% interval of `after`, across seeds."""
+        groups = self.runs.drop(columns="seed").groupby("arm", sort=False)
+        table = groups.mean()
+        table.insert(0, "seeds", groups.size())
+        intervals = np.array([mean_interval(group["after"]) for _, group in groups])
+        table.insert(3, "low", intervals[:, 0])
+        table.insert(4, "high", intervals[:, 1])
+        return table
+
+    @property
+    def verdict(self) -> str:
+        scores = {
+            arm: {seed: (run.summary or {})["after"][self.metric] for seed, run in seeds.items()}
+            for arm, seeds in self.arms.items()
+        }
+        return "\n".join(map(str, verdicts(scores))) or "There is one arm, and nothing to compare it with."
+
+    def plot(self) -> Plot:
+        """Each arm's mean training curve, in a band from its worst seed to its best, by steps, tokens and seconds."""
+        bands: dict[str, dict[str, tuple[Any, Any]]] = {x: {} for x in BUDGETS}
+        for arm, seeds in self.arms.items():
+            for x in BUDGETS:
+                grid = _grid(list(seeds.values()), x)
+                bands[x][arm] = grid, np.array([curve(run, x, grid) for run in seeds.values()])
+        return plot_bands(bands, self._all()[0].baselines)
+
+    def save(self, folder: str | Path) -> None:
+        """Write report.html, curves.png, table.csv and runs.csv."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, frame in (("table", self.table.reset_index()), ("runs", self.runs)):
+            # A spreadsheet would run a name such as "=A1" as a formula.
+            frame["arm"] = frame["arm"].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+            frame.to_csv(folder / f"{name}.csv", index=False, encoding="utf-8")
+        self.plot().savefig(folder / "curves.png")
+        page = f'<!doctype html><meta charset="utf-8"><title>Report</title><body style="font-family:sans-serif">{self._repr_html_()}'
+        (folder / "report.html").write_text(page, encoding="utf-8")
+
+    def _all(self) -> list[Run]:
+        return [run for seeds in self.arms.values() for run in seeds.values()]
+
+    def _budget(self, x: str) -> NDArray[Any]:
+        """Points from 0 to the budget that every run reached."""
+        return _grid(self._all(), x)
+
+    def _lines(self) -> list[str]:
+        return [f"Scores are {self.metric}, on evaluation seeds.", *self.verdict.splitlines(), *self.notes]
+
+    def _repr_html_(self) -> str:
+        image = f'<img src="{self.plot().data_uri()}" alt="Training curves" style="max-width:100%">'
+        table = self.table.to_html(float_format=_short, na_rep="-", index_names=False, border=0)
+        return image + table + "".join(f"<p>{escape(line)}</p>" for line in self._lines())
+
+    def __repr__(self) -> str:
+        return "\n".join([self.table.to_string(float_format=_short, na_rep="-", index_names=False), "", *self._lines()])
+
+
+def compare(folder: str | Path, metric: str = "mean_return") -> Comparison:
+    """Compare the finished runs under `folder`. `metric` is a figure in their summaries' `after`."""
+    arms, notes = find_arms(Path(folder).expanduser())
+    comparison = Comparison(arms, metric, notes)
+    for run in comparison._all():
+        after = (run.summary or {})["after"]
+        check_name(f"metric for {run.path}", metric, [name for name in after if isinstance(after[name], int | float)])
+    return comparison
+
+
+def curve(run: Run, x: str, grid: NDArray[Any]) -> NDArray[Any]:
+    """The run's training return at each point of `grid`."""
+    known = run.metrics.reindex(columns=[x, "mean_return"]).dropna()
+    return np.interp(grid, known[x], known["mean_return"]) if len(known) else np.full(len(grid), np.nan)
+
+
+def _grid(runs: list[Run], x: str) -> NDArray[Any]:
+    return np.linspace(0, min((run.summary or {})["train_seconds" if x == "seconds" else x] for run in runs), 200)
+
+
+def _short(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"

@@ -1,0 +1,29 @@
+"""Errors for bad input that name the cause and the fix."""
+
+import math
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral, Real
+
+
+def check_name(kind: str, name: object, known: Iterable[str]) -> None:
+    """Refuse a name that is not among `known`, and suggest the nearest."""
+    names = list(known)
+    if name not in names:
+        nearest = get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse anything but a whole number from `least` up."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def check_number(name: str, value: object, most: float = math.inf, *, zero: bool = True) -> None:
+    """Refuse anything but a finite number from 0 to `most`."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and 0 <= number <= most and (zero or number > 0)):
+        span = ("0 or more" if zero else "above 0") + (f" and at most {most}" if most < math.inf else "")
+        raise ValueError(f"{name} must be a finite number, {span}, not {value!r}.")

@@ -1,0 +1,131 @@
+"""From a notebook's parameters and its profile to the arguments of its headline training."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from llmrl_nb.agent import Agent
+from llmrl_nb.checks import check_count, check_name
+from llmrl_nb.course import typed_yaml
+from llmrl_nb.course.files import home
+from llmrl_nb.course.parameters import injected
+from llmrl_nb.learning.algorithms import ALGORITHMS, Algorithm
+from llmrl_nb.learning.loop import train
+from llmrl_nb.runs.folder import SECTIONS, numbered_folder
+from llmrl_nb.tasks import make_task
+from llmrl_nb.tasks.base import MODES
+
+PROFILES = ("smoke", "laptop", "gpu")
+# The settings that each plain parameter stands for.
+PARAMETERS = {
+    "seed": ("agent.seed", "train.seed"),
+    "model": ("agent.model",),
+    "algorithm": ("algorithm.name",),
+    "updates": ("train.updates",),
+    "device": ("agent.device",),
+    "mode": ("agent.mode",),
+    "wording": ("task.wording",),
+}
+
+
+@dataclass
+class Settings:
+    """Keywords for `rl.make_task`, `rl.Agent` and `rl.train`, and the algorithm."""
+
+    task: dict[str, Any]
+    agent: dict[str, Any]
+    algorithm: Algorithm
+    train: dict[str, Any]
+    folder: Path
+    profile: str
+    retrain: bool = False
+
+    def study(self, name: str) -> Path:
+        """The folder of a saved study. With `retrain`, its sweep file is run afresh inside this run's folder."""
+        if not self.retrain:
+            return home() / "data" / "runs" / name
+        return self.sweep(home() / "data" / "sweeps" / f"{name}.yaml", self.folder / name)
+
+    def sweep(self, file: Path, folder: Path) -> Path:
+        """Run a sweep file with this notebook's profile, model and device."""
+        from llmrl_nb.sweeps import run_sweep
+
+        shared = {"profile": self.profile, "model": self.agent["model"], "device": self.agent.get("device")}
+        if failed := run_sweep(file, folder, extra=shared):
+            raise RuntimeError(f"{failed} of the runs in {folder} failed. Each has a log.txt that says why.")
+        return folder
+
+
+def read_settings(notebook: str, namespace: Mapping[str, Any]) -> Settings:
+    """Check the notebook's parameters, which `namespace` holds, and make its folder. No model is loaded."""
+    given, known = injected(namespace.get("In", []))
+    for name in given:
+        check_name("notebook parameter", name, known)
+    settings = resolve(notebook, namespace)
+    folder = namespace.get("run_dir")
+    settings.folder = numbered_folder(notebook) if folder is None else Path(str(folder)).expanduser()
+    settings.train["run_dir"] = settings.folder / "main"
+    return settings
+
+
+def resolve(notebook: str, parameters: Mapping[str, Any]) -> Settings:
+    """Later wins: the profile file's `all`, the profile, their `when` blocks, the parameters, the overrides."""
+    profile = str(parameters.get("profile") or "laptop").lower()
+    check_name("profile", profile, PROFILES)
+    for flag in ("lesson", "retrain"):
+        if parameters.get(flag) not in (True, False, None):
+            raise ValueError(f"{flag} must be True or False, with a capital, not {parameters[flag]!r}.")
+    file = typed_yaml.read(home() / "data" / "profiles" / f"{notebook}.yaml")
+    blocks = [file.get("all", {}), file.get(profile, {})]
+    asked = {
+        key: parameters[name] for name, keys in PARAMETERS.items() for key in keys if parameters.get(name) is not None
+    }
+    asked |= dotted(parameters.get("overrides"))
+    chosen = blocks[0] | blocks[1] | asked
+    algorithm, mode = str(chosen["algorithm.name"]).lower(), str(chosen["agent.mode"]).lower()
+    check_name("algorithm", algorithm, ALGORITHMS)
+    check_name("mode", mode, MODES)
+    flat: dict[str, Any] = {}
+    for block in blocks:
+        flat |= {key: value for key, value in block.items() if not key.startswith("when ")}
+        for case in (algorithm, mode, chosen.get("task.wording")):
+            flat |= block.get(f"when {case}", {})
+    parts: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+    for key, value in (flat | asked | {"agent.mode": mode}).items():
+        section, _, name = key.partition(".")
+        if section not in SECTIONS or not name:
+            sections = {"algorithm": ALGORITHMS[algorithm], "agent": Agent, "train": train}
+            names = [f"{part}.{name}" for part, call in sections.items() for name in _keywords(call)]
+            check_name("setting", key, names + [f"task.{name}" for name in make_task(flat["task.name"]).settings])
+        parts[section][name] = value
+    make_task(**parts["task"])
+    for section, call in (("agent", Agent), ("train", train)):
+        for name in parts[section]:
+            check_name(f"{section} setting", name, _keywords(call))
+    for name in ("seed", "updates"):
+        check_count(name, parts["train"].get(name, 0), least=0)
+    del parts["algorithm"]["name"]
+    built = ALGORITHMS[algorithm](**parts["algorithm"])
+    return Settings(
+        parts["task"], parts["agent"], built, parts["train"], Path(), profile, bool(parameters.get("retrain"))
+    )
+
+
+def dotted(overrides: Any) -> dict[str, Any]:
+    """Overrides by dotted name, from a dict or YAML text, flat or nested by section."""
+    overrides = typed_yaml.parse(overrides, "overrides") if isinstance(overrides, str) else overrides or {}
+    if not isinstance(overrides, Mapping):
+        raise ValueError(f"overrides must be a dict such as {{'algorithm.lr': 1e-3}}, or YAML text, not {overrides!r}.")
+    flat = {}
+    for key, value in overrides.items():
+        nested = key in SECTIONS and isinstance(value, Mapping)
+        flat |= {f"{key}.{name}": item for name, item in value.items()} if nested else {str(key): value}
+    # papermill's own YAML reader hands over 3e-5 and None as text.
+    return {key: typed_yaml.retyped(value) for key, value in flat.items()}
+
+
+def _keywords(call: Any) -> list[str]:
+    signature = inspect.signature(call.__init__ if isinstance(call, type) else call)  # type: ignore[misc]
+    return [name for name in signature.parameters if name not in ("self", "agent", "task", "algorithm", "run_dir")]

@@ -1,0 +1,1 @@
+"""Plots and widgets. They read episodes and runs, never a model."""

@@ -1,0 +1,90 @@
+"""Learning curves."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from llmrl_nb.checks import check_name
+from llmrl_nb.runs.run import Run
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
+LABELS = {"env_steps": "environment steps", "seconds": "seconds of training", "tokens": "prompt and reply tokens"}
+
+
+class Plot(Figure):
+    """A matplotlib figure that shows itself in a notebook, once, with no help from pyplot."""
+
+    def __init__(self, width: float = 7.5, height: float = 3.2) -> None:
+        super().__init__(figsize=(width, height), dpi=90, layout="constrained")
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+    def _repr_html_(self) -> None:
+        return None
+
+    def data_uri(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self._repr_png_()).decode()
+
+
+def plot(
+    runs: Run | str | Path | Sequence[Run] | Mapping[str, Run], y: str = "mean_return", x: str = "env_steps"
+) -> Plot:
+    """One run's training curve, or several (a dict names them). `x` and `y` are columns of `run.metrics`."""
+    if isinstance(runs, str | Path):
+        runs = Run(runs)
+    if isinstance(runs, Run):
+        runs = {runs.config["algorithm"]["name"]: runs}
+    if not isinstance(runs, Mapping):
+        runs = {"/".join(run.path.parts[-2:]): run for run in runs}
+    if not runs:
+        raise ValueError("There are no runs to plot. Give at least one.")
+    figure = Plot()
+    axes = figure.subplots()
+    for index, (name, run) in enumerate(runs.items()):
+        metrics = run.metrics
+        for column in (x, y) if len(metrics) else ():
+            check_name("metric", column, metrics.columns)
+        known = metrics.reindex(columns=[x, y]).dropna()
+        axes.plot(known[x], known[y], ".-", color=COLOURS[index % len(COLOURS)], label=name)
+    first = next(iter(runs.values()))
+    dress(axes, x, y, first.baselines if y == "mean_return" else {})
+    axes.set_title(first.config["task"]["name"], parse_math=False)
+    return figure
+
+
+def plot_bands(bands: Mapping[str, Mapping[str, tuple[Any, Any]]], baselines: Mapping[str, float]) -> Plot:
+    """A panel for each x. `bands[x][arm]` is (points, curves [seeds, points])."""
+    figure = Plot(11.5, 3.3)
+    panels = figure.subplots(1, len(bands), sharey=True)
+    for axes, (x, arms) in zip(panels, bands.items(), strict=True):
+        for index, (arm, (points, curves)) in enumerate(arms.items()):
+            colour = COLOURS[index % len(COLOURS)]
+            axes.plot(points, curves.mean(axis=0), color=colour, label=arm)
+            axes.fill_between(points, curves.min(axis=0), curves.max(axis=0), color=colour, alpha=0.2, linewidth=0)
+        dress(axes, x, "mean_return", baselines, legend=axes is panels[-1])
+        axes.label_outer()
+    return figure
+
+
+def dress(axes: Axes, x: str, y: str, baselines: Mapping[str, float], legend: bool = True) -> None:
+    """Add the baselines, the axis labels and the legend."""
+    styles: tuple[Any, ...] = (":", "--", "-.")
+    for (name, value), style in zip(baselines.items(), styles, strict=False):
+        axes.axhline(value, color="#666666", linestyle=style, linewidth=1, label=f"{name} ({value:.3g})")
+    label = "mean return in training" if y == "mean_return" else y.replace("_", " ")
+    axes.set(xlabel=LABELS.get(x, x.replace("_", " ")), ylabel=label)
+    axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.spines[["top", "right"]].set_visible(False)
+    if legend:
+        for text in axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False).get_texts():
+            text.set_parse_math(False)

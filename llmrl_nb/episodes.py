@@ -1,0 +1,58 @@
+"""Turn and Episode: the data that every part of the package passes on."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from llmrl_nb.tasks import Task
+
+Tokens = tuple[int, ...]
+
+
+@dataclass(slots=True)
+class Turn:
+    """One observation and what the agent did about it. Text is for people; training reads the ids."""
+
+    observation: Any
+    action: int | None  # None if the reply was invalid
+    prompt: str = ""
+    reply: str = ""
+    prompt_ids: Tokens = ()
+    reply_ids: Tokens = ()
+    candidates: tuple[Tokens, ...] = ()  # in choose mode, every action's ids
+    probabilities: tuple[float, ...] = ()  # in choose mode, every action's probability
+    log_probs: tuple[float, ...] = ()  # one per decision: the choice, or each sampled token
+    value: float = 0.0  # the critic's estimate, read at the last prompt token
+    reward: float = 0.0  # the environment's own, which is what gets reported
+    shaping: float = 0.0  # added to the reward for learning only
+    penalty: float = 0.0  # for an invalid reply; it stays on this turn
+
+
+@dataclass(slots=True)
+class Episode:
+    """The turns played from one start. Its seed and actions replay it."""
+
+    seed: int
+    number: int = 0
+    group: int = 0  # the episodes of a group share their seed
+    turns: list[Turn] = field(default_factory=list)
+    observation: Any = None  # what the agent sees after the last turn
+    terminated: bool = False  # the game is over, so nothing more could be earned
+    truncated: bool = False  # a time limit stopped a game that could have gone on
+    success: bool = False
+    last_value: float = 0.0  # the critic's estimate of `observation`; 0 once terminated
+    task: "Task | None" = field(default=None, repr=False, compare=False)  # redraws the pictures
+
+    @property
+    def done(self) -> bool:
+        return self.terminated or self.truncated
+
+    @property
+    def total_reward(self) -> float:
+        """The return as it is reported: no discount, shaping or penalties."""
+        return sum(turn.reward for turn in self.turns)
+
+    @property
+    def learning_rewards(self) -> list[float]:
+        """The rewards that credit is worked out from."""
+        return [turn.reward + turn.shaping for turn in self.turns]

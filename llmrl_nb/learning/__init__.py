@@ -1,0 +1,1 @@
+"""Credit, losses, algorithms and the one training loop."""

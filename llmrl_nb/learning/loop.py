@@ -1,0 +1,117 @@
+"""The one training loop: collect, update, record."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from llmrl_nb.agent import Agent
+from llmrl_nb.checks import check_count, check_name
+from llmrl_nb.episodes import Episode
+from llmrl_nb.learning.algorithms import Algorithm
+from llmrl_nb.learning.cloning import teach_format
+from llmrl_nb.learning.collect import Collector
+from llmrl_nb.learning.optimiser import schedule
+from llmrl_nb.learning.ranks import Ranks
+from llmrl_nb.learning.update import Learner
+from llmrl_nb.rollout import Game, starts
+from llmrl_nb.runs.hub import find_weights
+from llmrl_nb.runs.recorder import Recorder
+from llmrl_nb.runs.run import Run
+from llmrl_nb.runs.tracking import check_installed
+from llmrl_nb.seeds import derive
+from llmrl_nb.tasks import Task
+
+
+def train(
+    agent: Agent,
+    task: Task,
+    algorithm: Algorithm,
+    updates: int = 30,
+    seed: int = 0,
+    *,
+    run_dir: str | Path | None = None,
+    checkpoint_every: int = 5,
+    resume: bool = True,
+    eval_episodes: int = 100,
+    eval_greedy: bool = False,
+    warm_start: int = 0,
+    start_from: str | Path | None = None,
+    wandb: str | None = None,
+    progress: bool = True,
+) -> Run:
+    """Train `agent` in place, and return its run folder.
+
+    `run_dir=None` makes a new numbered folder. A named one is resumed, or loaded if it is finished, as long as
+    its settings match. `warm_start` is optimiser steps of cloning random actions, which teaches a reply's form.
+    `start_from` is another run, a checkpoint or a Hub repository. `wandb` names a project to mirror metrics to.
+    """
+    if not isinstance(algorithm, Algorithm):
+        raise TypeError(f"algorithm must be one such as rl.PPO(), rl.GRPO() or rl.REINFORCE(), not {algorithm!r}.")
+    for name, count in {"updates": updates, "seed": seed, "warm_start": warm_start}.items():
+        check_count(name, count, least=0)
+    check_count("checkpoint_every", checkpoint_every)
+    check_count("eval_episodes", eval_episodes, least=2)
+    check_name(f"mode for {type(task).__name__}", agent.mode, task.modes)
+    if wandb:
+        check_installed()
+    agent.prompt(task, Game(task, starts(seed, [0])[0]).episode)  # a prompt that cannot fit fails before any file
+    algorithm = with_defaults(algorithm, agent, task)
+    lr, ranks = float(algorithm.lr or 0), Ranks(agent.model.device)
+    settings = {"updates": updates, "seed": seed, "eval_episodes": eval_episodes, "eval_greedy": eval_greedy}
+    settings |= {"warm_start": warm_start, "start_from": start_from}
+    config = {"algorithm": {"name": type(algorithm).__name__, **asdict(algorithm)}, "train": settings}
+
+    with ExitStack() as stack:
+        recorder = Recorder(stack, agent, task, config, ranks, run_dir, resume)
+        run = recorder.run
+        if run.finished:
+            agent.model.load(find_weights(run.path))
+            recorder.watch(progress, wandb=None)
+            return run
+        collector = Collector(agent, task, algorithm, seed, ranks)
+        if not run.checkpoints:
+            if start_from is not None:
+                agent.model.load(find_weights(start_from))
+            agent.model.forget()
+            began = time.perf_counter()
+            steps = teach_format(agent, task, warm_start, algorithm.whiten, seed, ranks)
+            recorder.begin(Learner(agent, algorithm, ranks), collector, steps, time.perf_counter() - began)
+        # A fresh run starts from its checkpoint 0 as a resumed one does from its last, so the two cannot differ.
+        learner = Learner(agent, algorithm, ranks)
+        done = recorder.restore(learner, collector)
+        recorder.watch(progress, wandb)
+        for update in range(done, updates):
+            batch, finished = collector.collect(update)
+            rate = lr * schedule(update, updates)
+            metrics = learner.update(batch, rate, derive("minibatches", seed, update))
+            recorder.log(describe(batch, finished) | metrics | {"lr": rate})
+            if (update + 1) % checkpoint_every == 0 or update + 1 == updates:
+                recorder.checkpoint(learner, collector, (finished or batch)[:1])
+        recorder.finish()
+    return run
+
+
+def with_defaults(algorithm: Algorithm, agent: Agent, task: Task) -> Algorithm:
+    """Fill in the settings that depend on the agent and the task."""
+    episodes = task.batch_episodes if agent.mode == "choose" else min(task.batch_episodes, 32)
+    episodes += -episodes % getattr(algorithm, "group_size", 1)
+    lr = (5e-4 if agent.settings["lora_rank"] else 1e-5) if algorithm.lr is None else algorithm.lr
+    return replace(algorithm, episodes=algorithm.episodes or episodes, lr=lr)
+
+
+def describe(batch: list[Episode], finished: list[Episode]) -> dict[str, Any]:
+    """What was played in one update. With a fixed horizon, it may be that no episode finished."""
+    turns = [turn for episode in batch for turn in episode.turns]
+    return {
+        "mean_return": fmean(episode.total_reward for episode in finished) if finished else None,
+        "success_rate": fmean(episode.success for episode in finished) if finished else None,
+        "invalid_rate": fmean(turn.action is None for turn in turns),
+        "episodes": len(finished),
+        "steps": len(turns),
+        "reply_tokens": sum(len(turn.reply_ids) for turn in turns),
+        "prompt_tokens": sum(len(turn.prompt_ids) for turn in turns),
+        "distinct_prompts": len({turn.prompt_ids for turn in turns}),
+    }

@@ -1,0 +1,92 @@
+"""The trainable part of a model: a LoRA adapter or a copy of all weights, and a value head."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from llmrl_nb.model.loading import load_network, quietly
+
+ADAPTER_FILE = "adapter_model.safetensors"
+VALUE_GAIN = 0.25  # keeps one step of Adam from moving a value by much
+
+
+class ValueHead(nn.Module):
+    """A linear critic on the hidden vector at unit length, so that one learning rate suits any model."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, 1)
+        nn.init.zeros_(self.linear.bias)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.linear(nn.functional.normalize(hidden.float(), dim=-1)).squeeze(-1) * VALUE_GAIN
+
+
+def find_blocks(network: Any) -> tuple[str, nn.ModuleList]:
+    """The list of transformer blocks and its name: the module list that holds the most weights."""
+    lists = [(name, module) for name, module in network.named_modules() if isinstance(module, nn.ModuleList)]
+    return max(lists, key=lambda item: sum(weight.numel() for weight in item[1].parameters()))
+
+
+def add_lora(base: Any, rank: int, alpha: float, first_block: int) -> PeftModel:
+    """LoRA on every linear layer from `first_block` up. `base` lends its weights and is left as it was."""
+    shared = {id(tensor): tensor for tensor in (*base.parameters(), *base.buffers())}
+    network = copy.deepcopy(base, shared)
+    prefix, blocks = find_blocks(network)
+    layers = {
+        name: module
+        for index in range(first_block, len(blocks))
+        for name, module in blocks[index].named_modules(prefix=f"{prefix}.{index}")
+        if isinstance(module, nn.Linear | Conv1D)
+    }
+    if base.config.model_type.endswith(("mamba", "mamba2")):  # their kernels read these two weights directly
+        layers = {name: module for name, module in layers.items() if not name.endswith(("out_proj", "dt_proj"))}
+    transposed = any(isinstance(module, Conv1D) for module in layers.values())
+    config = LoraConfig(
+        r=rank, lora_alpha=alpha, target_modules=list(layers), fan_in_fan_out=transposed, task_type="CAUSAL_LM"
+    )
+    return PeftModel.eval(get_peft_model(network, config))  # type: ignore[arg-type,return-value]
+
+
+def unfreeze(base: Any) -> Any:
+    """A copy with every weight trainable. It is float32, since small steps would round away in bfloat16."""
+    return copy.deepcopy(base).float().requires_grad_(True)
+
+
+def save_weights(tuned: Any, value_head: ValueHead, folder: Path) -> None:
+    """Write the adapter in PEFT's layout, or a whole model in transformers', and the value head."""
+    if isinstance(tuned, PeftModel):
+        tuned.peft_config["default"].save_pretrained(str(folder))
+        save_file(get_peft_model_state_dict(tuned, save_embedding_layers=False), folder / ADAPTER_FILE)
+    else:
+        with quietly():
+            tuned.save_pretrained(folder)
+    save_file(value_head.state_dict(), folder / "value_head.safetensors")
+
+
+def load_weights(tuned: Any, value_head: ValueHead, folder: Path) -> None:
+    """Read what `save_weights` wrote. Weights of another shape are refused before any is changed."""
+    lora = isinstance(tuned, PeftModel)
+    if lora != (folder / ADAPTER_FILE).exists():
+        raise ValueError(f"{folder} holds {'no' if lora else 'a'} LoRA adapter. Match its agent's lora_rank.")
+    if lora:
+        saved, own = load_file(folder / ADAPTER_FILE), get_peft_model_state_dict(tuned, save_embedding_layers=False)
+    else:
+        saved, own = load_network(str(folder), torch.float32).state_dict(), tuned.state_dict()
+    same = {key: tensor.shape for key, tensor in saved.items()} == {key: tensor.shape for key, tensor in own.items()}
+    if not same or (lora and LoraConfig.from_pretrained(str(folder)).lora_alpha != tuned.active_peft_config.lora_alpha):
+        raise ValueError(
+            f"The weights in {folder} do not fit this agent. Give it the model, lora_rank, lora_alpha and "
+            "lora_layers that they were trained with."
+        )
+    if lora:
+        set_peft_model_state_dict(tuned, saved)
+    else:
+        tuned.load_state_dict(saved)
+    value_head.load_state_dict(load_file(folder / "value_head.safetensors"))

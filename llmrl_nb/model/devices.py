@@ -1,0 +1,43 @@
+"""Choosing a device and a dtype by what the hardware does fast."""
+
+import os
+
+import torch
+
+from llmrl_nb.checks import check_name
+
+
+def pick_device(name: str) -> torch.device:
+    """CUDA, else MPS, else the CPU. Under torchrun, each process takes its own GPU."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    name = next(kind for kind in available if available[kind]) if name == "auto" else str(name)
+    kind = name.partition(":")[0]
+    check_name("device", kind, ["auto", *available])
+    if not available[kind]:
+        raise ValueError(f"This torch finds no {kind} device. Use device='cpu', or install a torch built for {kind}.")
+    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+
+
+def pick_dtype(name: str, device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively. Emulated, it is several times slower than float32."""
+    name = str(name).removeprefix("torch.")
+    check_name("dtype", name, ("auto", "float32", "bfloat16"))
+    if name == "auto":
+        if device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            features = torch.cpu.get_capabilities()
+            native = device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+        name = "bfloat16" if native else "float32"
+    return torch.bfloat16 if name == "bfloat16" else torch.float32
+
+
+def cache_bytes(device: torch.device) -> int:
+    """How much memory the prefix cache may hold."""
+    return torch.cuda.get_device_properties(device).total_memory // 8 if device.type == "cuda" else 2**30
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return str(torch.cpu.get_capabilities().get("cpu_name", "unknown"))

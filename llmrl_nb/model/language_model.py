@@ -1,0 +1,219 @@
+"""LanguageModel: a causal model from transformers, with a value head."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from llmrl_nb.checks import check_count, check_number
+from llmrl_nb.episodes import Tokens
+from llmrl_nb.model import adapters, devices, loading, plain, tree
+from llmrl_nb.model.sampling import NOT_FINITE, Reply, Sampler
+from llmrl_nb.model.scoring import Choice, score_choices, score_replies
+from llmrl_nb.model.tuned import TunedPath, supports
+from llmrl_nb.seeds import derive
+
+
+class LanguageModel:
+    """A model by Hub name or folder. Its public methods are `log_probs` and `sample`.
+
+    `tuned=False` forces the plain path. `token_budget` is the most tokens in one forward pass.
+    """
+
+    def __init__(
+        self,
+        name: str | Path,
+        device: str = "auto",
+        dtype: str = "auto",
+        *,
+        revision: str | None = None,
+        tuned: bool = True,
+        token_budget: int | None = None,
+    ) -> None:
+        self.device = devices.pick_device(device)
+        self.dtype = devices.pick_dtype(dtype, self.device)
+        self.token_budget = (2048 if self.device.type == "cuda" else 512) if token_budget is None else token_budget
+        check_count("token_budget", self.token_budget)
+        self.name = loading.full_name(name)
+        self.tokenizer = loading.load_tokenizer(self.name, revision)
+        self.base = loading.load_network(self.name, self.dtype, revision).to(self.device)
+        config = self.base.config.get_text_config()
+        self.revision: str | None = getattr(self.base.config, "_commit_hash", None)
+        self.context: int = getattr(config, "max_position_embeddings", None) or 2**20
+        self.vocabulary: int = config.vocab_size
+        ends = self.base.generation_config.eos_token_id
+        ends = [self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
+        self.stop_tokens: list[int] = [token for token in ends if token is not None]
+        self.tuned = tuned and supports(self.base.config)
+        with torch.random.fork_rng(devices=[]):
+            self._use(self.base, self.base, frozen=0)
+
+    def log_probs(
+        self, prompts: Sequence[Iterable[int]], replies: Sequence[Iterable[int]], temperature: float = 1.0
+    ) -> list[Tensor]:
+        """For each reply, a tensor of its tokens' log-probabilities after its prompt."""
+        check_number("temperature", temperature, zero=False)
+        if len(prompts) != len(replies):
+            raise ValueError(f"Got {len(prompts)} prompts and {len(replies)} replies. Give one reply for each prompt.")
+        pairs = list(zip(self._checked(prompts), self._checked(replies, empty=True), strict=True))
+        self.check_length(max((len(prompt) + len(reply) for prompt, reply in pairs), default=0))
+        spoken = [pair for pair in pairs if pair[1]]
+        flat = score_replies(self, spoken, temperature).log_probs if spoken else torch.zeros(0, device=self.device)
+        return list(flat.split([len(reply) for _, reply in pairs])) if pairs else []
+
+    @torch.no_grad()
+    def sample(
+        self,
+        prompts: Sequence[Iterable[int]],
+        max_new_tokens: int = 32,
+        temperature: float = 1.0,
+        stop: Sequence[str | int] = (),
+        seed: int | Sequence[int] = 0,
+    ) -> list[Reply]:
+        """A reply to each prompt, which ends at the model's stop token, or a string or token id in `stop`.
+
+        Temperature 0 is greedy, with log-probabilities at temperature 1. `seed` may be one for each prompt.
+        """
+        check_count("max_new_tokens", max_new_tokens)
+        check_number("temperature", temperature)
+        checked = self._checked(prompts)
+        self.check_length(max(map(len, checked), default=0) + max_new_tokens)
+        if not isinstance(seed, Sequence):  # from the prompt and its repeat number, never its place in the batch
+            repeats = {prompt: count() for prompt in checked}
+            seed = [derive(seed, prompt, next(repeats[prompt])) for prompt in checked]
+        return Sampler(
+            self, checked, seed, max_new_tokens, temperature, [stop] if isinstance(stop, str) else stop
+        ).run()
+
+    def trainable(self, rank: int, alpha: float, layers: int | None, seed: int) -> "LanguageModel":
+        """The pretrained model with a new adapter on its top `layers` blocks. Rank 0 trains all weights."""
+        model = copy.copy(self)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive("weights", seed))
+            if rank:
+                depth = len(adapters.find_blocks(self.base)[1])
+                frozen = max(depth - (layers or depth), 0)
+                wrapped = adapters.add_lora(self.base, rank, alpha, frozen)
+                model._use(wrapped, wrapped.get_base_model(), frozen)
+            else:
+                network = adapters.unfreeze(self.base)
+                model._use(network, network, frozen=0)
+        return model
+
+    def _use(self, wrapped: Any, network: Any, frozen: int) -> None:
+        self.wrapped, self.network = wrapped, network
+        self.value_head = adapters.ValueHead(network.get_output_embeddings().in_features).to(self.device)
+        self.weights: dict[str, Tensor] = {name: w for name, w in network.named_parameters() if w.requires_grad}
+        self.weights |= dict(self.value_head.named_parameters(prefix="value_head"))
+        self.path = TunedPath(network, frozen, self.token_budget) if self.tuned else None
+        self._memos: dict[str, dict[Any, Any]] = {}
+        self._version = -1
+        self._swapped = False
+
+    @torch.no_grad()
+    def choose(self, choices: Sequence[Choice], temperature: float) -> list[tuple[list[float], float]]:
+        """Each choice's log-policy and value, remembered until the weights move."""
+        memo = self.memo(f"choices at {temperature}", limit=20_000)
+        if new := [choice for choice in dict.fromkeys(choices) if choice not in memo]:
+            log_policy, values = score_choices(self, new, temperature)
+            if log_policy.isnan().any():
+                raise FloatingPointError(NOT_FINITE)
+            memo.update(zip(new, zip(log_policy.tolist(), values.tolist(), strict=True), strict=True))
+        return [memo[choice] for choice in choices]
+
+    def values(self, prompts: Sequence[Tokens]) -> list[float]:
+        return [value for _, value in self.choose([(prompt, ((0,),)) for prompt in prompts], 1.0)]
+
+    def read(self, sequences: Sequence[Tokens], tails: Sequence[int], columns: Tensor | None = None) -> plain.Reading:
+        """One micro-batch, by whichever path can serve it."""
+        self._notice_new_weights()
+        if torch.is_grad_enabled():
+            self._version = -1  # a step may follow, and fused optimisers do not count theirs
+        path = self.path_for(max(map(len, sequences)))
+        with self.autocast():
+            if path is None:
+                return plain.read(self.network, sequences, tails, columns)
+            return path.read(sequences, tails, columns, keep=not (torch.is_grad_enabled() or self._swapped))
+
+    def path_for(self, length: int) -> TunedPath | None:
+        return self.path if self.path and length <= self.path.longest else None
+
+    def micro_batches(self, sequences: Sequence[Tokens]) -> Iterator[list[int]]:
+        shared = self.path_for(max(map(len, sequences), default=0)) is not None
+        return tree.pack(sequences, self.token_budget, shared)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """All-weights training keeps float32 weights, and multiplies in the model's dtype."""
+        return nullcontext() if self.network.dtype == self.dtype else torch.autocast(self.device.type, self.dtype)
+
+    def memo(self, name: str, limit: int) -> dict[Any, Any]:
+        """A store for results under the present weights. It is emptied when they move, or past `limit` items."""
+        self._notice_new_weights()
+        if len(self._memos.setdefault(name, {})) > limit:
+            self._memos[name] = {}
+        return self._memos[name]
+
+    def _notice_new_weights(self) -> None:
+        version = sum(weight._version for weight in self.weights.values())
+        if version != self._version:
+            self._memos, self._version = {}, version
+            if self.path:
+                self.path.expire()
+
+    def forget(self, replay: dict[str, Tensor] | None = None) -> None:
+        """Empty every cache, so that nothing earlier shows even in rounding. `replay` refills it from a history."""
+        self._memos = {}
+        if self.path:
+            self.path.clear()
+            if replay:
+                self.path.replay(replay)
+
+    def cache_history(self) -> dict[str, Tensor]:
+        return self.path.history() if self.path else {}
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return {name: weight.detach().clone() for name, weight in self.weights.items()}
+
+    @contextmanager
+    def using(self, snapshot: dict[str, Tensor]) -> Iterator[None]:
+        """Score, without gradients, under a snapshot's weights."""
+        own = {name: weight.data for name, weight in self.weights.items()}
+        try:
+            self._swapped = True
+            for name, weight in self.weights.items():
+                weight.data = snapshot[name].data
+            with torch.no_grad():
+                yield
+        finally:
+            for name, weight in self.weights.items():
+                weight.data = own[name]
+            self._swapped = False
+
+    def save(self, folder: Path) -> None:
+        adapters.save_weights(self.wrapped, self.value_head, folder)
+
+    def load(self, folder: Path) -> None:
+        adapters.load_weights(self.wrapped, self.value_head, folder)
+        self._version = -1
+
+    def check_length(self, tokens: int) -> None:
+        if tokens > self.context:
+            raise ValueError(
+                f"A prompt and its reply need {tokens} tokens, but the context of {self.name} holds {self.context}. "
+                "Shorten the prompt or max_new_tokens, or use a model with a longer context."
+            )
+
+    def _checked(self, sequences: Sequence[Iterable[int]], empty: bool = False) -> list[Tokens]:
+        if any(isinstance(sequence, str | int) for sequence in sequences):
+            raise TypeError("Give a list of lists of token ids. model.tokenizer.encode(text) makes one from text.")
+        checked = [tuple(map(int, sequence)) for sequence in sequences]
+        if not empty and not all(checked):
+            raise ValueError("A prompt is empty. Give each at least one token.")
+        if any(min(tokens) < 0 or max(tokens) >= self.vocabulary for tokens in checked if tokens):
+            raise ValueError(f"Token ids must lie from 0 to {self.vocabulary - 1}. Use this model's own tokenizer.")
+        return checked

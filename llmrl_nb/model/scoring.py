@@ -1,0 +1,82 @@
+"""Log-probabilities of given replies, and of a choice among candidates. Gradients flow where enabled."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor
+
+from llmrl_nb.episodes import Tokens
+
+if TYPE_CHECKING:
+    from llmrl_nb.model.language_model import LanguageModel
+
+Choice = tuple[Tokens, tuple[Tokens, ...]]  # a prompt and its candidates
+
+
+class Scores(NamedTuple):
+    log_probs: Tensor  # [decisions]
+    entropy: Tensor  # [decisions]
+    values: Tensor  # [turns]
+
+
+def score_replies(model: "LanguageModel", pairs: Sequence[tuple[Tokens, Tokens]], temperature: float) -> Scores:
+    """Every token of every (prompt, reply) is a decision. A repeated pair is computed once."""
+    distinct = list(dict.fromkeys(pairs))
+    contexts = [prompt + reply[:-1] for prompt, reply in distinct]
+    parts: list[Scores] = []
+    place: dict[tuple[Tokens, Tokens], tuple[int, int]] = {}  # a pair's first token and its own index in `parts`
+    done = 0
+    for batch in model.micro_batches(contexts):
+        replies = [distinct[index][1] for index in batch]
+        hidden, logits, rows = model.read([contexts[index] for index in batch], [len(reply) for reply in replies])
+        log_probs = (logits / temperature).log_softmax(-1)
+        flat = [row for own in rows for row in own]
+        taken = log_probs[flat, [token for reply in replies for token in reply]]
+        parts.append(Scores(taken, entropy(log_probs)[flat], model.value_head(hidden[[own[0] for own in rows]])))
+        for index, reply in zip(batch, replies, strict=True):
+            place[distinct[index]] = done, len(place)
+            done += len(reply)
+    joined = Scores(*(torch.cat(column) for column in zip(*parts, strict=True)))
+    tokens = [place[pair][0] + offset for pair in pairs for offset in range(len(pair[1]))]
+    return Scores(joined.log_probs[tokens], joined.entropy[tokens], joined.values[[place[pair][1] for pair in pairs]])
+
+
+def score_choices(model: "LanguageModel", choices: Sequence[Choice], temperature: float) -> tuple[Tensor, Tensor]:
+    """The log-policy [choices, candidates] and values [choices]. A repeated choice is computed once.
+
+    The policy is softmax(score / temperature), where a score is the sum of a candidate's log-probabilities.
+    """
+    index = {choice: row for row, choice in enumerate(dict.fromkeys(choices))}
+    single = all(len(candidate) == 1 for _, candidates in index for candidate in candidates)
+    scores, values = (_single_tokens if single else _many_tokens)(model, list(index))
+    rows = [index[choice] for choice in choices]
+    return (scores / temperature).log_softmax(-1)[rows], values[rows]
+
+
+def _single_tokens(model: "LanguageModel", choices: list[Choice]) -> tuple[Tensor, Tensor]:
+    """The vocabulary's normaliser cancels in the softmax, so only the candidates' own logits are needed."""
+    tokens = torch.tensor([[token for (token,) in candidates] for _, candidates in choices])
+    columns, where = (part.to(model.device) for part in tokens.unique(return_inverse=True))
+    order: list[int] = []
+    scores, values = [], []
+    for batch in model.micro_batches([prompt for prompt, _ in choices]):
+        hidden, logits, rows = model.read([choices[index][0] for index in batch], [1] * len(batch), columns)
+        flat = [row for (row,) in rows]
+        scores.append(logits[flat].gather(1, where[batch]))
+        values.append(model.value_head(hidden[flat]))
+        order += batch
+    back = torch.tensor(order).argsort()
+    return torch.cat(scores)[back], torch.cat(values)[back]
+
+
+def _many_tokens(model: "LanguageModel", choices: list[Choice]) -> tuple[Tensor, Tensor]:
+    pairs = [(prompt, candidate) for prompt, candidates in choices for candidate in candidates]
+    scores = score_replies(model, pairs, temperature=1.0)
+    sums = torch.stack([part.sum() for part in scores.log_probs.split([len(reply) for _, reply in pairs])])
+    return sums.view(len(choices), -1), scores.values.view(len(choices), -1)[:, 0]
+
+
+def entropy(log_probs: Tensor) -> Tensor:
+    """[..., options] -> [...], in nats."""
+    return -(log_probs.exp() * log_probs.clamp(min=-1e4)).sum(-1)

@@ -1,0 +1,64 @@
+"""Token sequences as a prefix tree, in which a shared prefix exists once."""
+
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from llmrl_nb.episodes import Tokens
+
+
+class PrefixTree:
+    """A node is a token in its context. Node 0 is the root, and a parent's number is below its child's."""
+
+    def __init__(self) -> None:
+        self.children: dict[tuple[int, int], int] = {}  # (parent, token) -> node
+        self.table = np.zeros((1024, 3), dtype=np.int64)  # a node's parent, token and depth
+
+    def __len__(self) -> int:
+        return len(self.children) + 1
+
+    def child(self, parent: int, token: int) -> int:
+        node = self.children.get((parent, token))
+        if node is None:
+            node = len(self)
+            if node == len(self.table):
+                self.table = np.concatenate([self.table, self.table])
+            self.table[node] = parent, token, self.table[parent, 2] + 1
+            self.children[parent, token] = node
+        return node
+
+    def add(self, sequence: Tokens) -> list[int]:
+        """The node of each of the sequence's tokens."""
+        node = 0
+        return [node := self.child(node, token) for token in sequence]
+
+    def paths(self, nodes: NDArray[Any]) -> NDArray[Any]:
+        """[nodes, greatest depth]: each node and then its ancestors, padded with the root."""
+        columns = [nodes]
+        for _ in range(self.table[nodes, 2].max() - 1):
+            columns.append(self.table[columns[-1], 0])
+        return np.stack(columns, axis=1)
+
+
+def pack(sequences: Sequence[Tokens], budget: int, shared: bool) -> Iterator[list[int]]:
+    """Split sequences, by index, into batches that each compute at most `budget` tokens (or one sequence).
+
+    With `shared`, a common prefix counts once. Otherwise a batch counts as padded to its longest.
+    """
+    batch: list[int] = []
+    cost = 0
+    for index in sorted(range(len(sequences)), key=lambda i: sequences[i] if shared else len(sequences[i])):
+        size = len(sequences[index])
+        if shared and batch:
+            cost += size - len(commonprefix([sequences[batch[-1]], sequences[index]]))  # type: ignore[list-item]
+        else:
+            cost = size * (len(batch) + 1)
+        if cost > budget and batch:
+            yield batch
+            batch, cost = [], size
+        batch.append(index)
+    if batch:
+        yield batch

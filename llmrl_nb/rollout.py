@@ -1,0 +1,96 @@
+"""Agent x task -> episodes, in many environments at once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from llmrl_nb.episodes import Episode, Turn
+from llmrl_nb.seeds import env_seed
+from llmrl_nb.tasks import Task
+
+
+class Player(Protocol):
+    """What language agents and baselines share: a batch of histories in, a batch of turns out."""
+
+    def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]: ...
+
+
+class Game:
+    """An episode in its environment. Any turns that the episode already has are replayed."""
+
+    def __init__(self, task: Task, episode: Episode, env: Any = None) -> None:
+        self.task, self.episode, self.env = task, episode, env or task.make_env()
+        past, episode.turns, episode.task = episode.turns, [], task
+        episode.observation, _ = self.env.reset(seed=episode.seed)
+        self.invalid_in_a_row = 0
+        for turn in past:
+            self.step(replace(turn, observation=episode.observation))
+
+    def step(self, turn: Turn) -> None:
+        task, episode = self.task, self.episode
+        episode.turns.append(turn)
+        reward, terminated, truncated = 0.0, False, False
+        if turn.action is None:  # the world stands still, but the step is used up
+            self.invalid_in_a_row += 1
+            turn.penalty = task.invalid_penalty
+            if self.invalid_in_a_row >= task.max_invalid:
+                reward, terminated = task.forfeit_reward, True
+        else:
+            self.invalid_in_a_row = 0
+            episode.observation, reward, terminated, truncated, _ = self.env.step(turn.action)
+        if not terminated and len(episode.turns) >= task.max_steps:
+            truncated = True
+            if any(past.action is None for past in episode.turns):  # running down the clock forfeits too
+                reward += task.forfeit_reward
+        turn.reward, turn.shaping = float(reward), float(task.shaping(reward, terminated))
+        if not math.isfinite(turn.reward + turn.shaping):
+            raise ValueError(
+                f"{type(task).__name__} gave a non-finite reward ({reward}, shaped by {turn.shaping}) at step "
+                f"{len(episode.turns)} of the episode with seed {episode.seed}. Make its rewards finite numbers."
+            )
+        episode.terminated, episode.truncated = bool(terminated), bool(truncated and not terminated)
+        episode.success = episode.done and bool(task.success(episode))
+
+
+def starts(seed: int, numbers: Sequence[int], group_size: int = 1, *, training: bool = True) -> list[Episode]:
+    """Episodes that are yet to be played. Each run of `group_size` numbers shares a start state."""
+    return [Episode(env_seed(seed, n // group_size, training=training), n, n // group_size) for n in numbers]
+
+
+def play(agent: Player, task: Task, episodes: list[Episode], greedy: bool = False, envs: int = 512) -> list[Episode]:
+    """Play every episode to its end, up to `envs` at a time."""
+    games = [Game(task, episode) for episode in episodes[:envs]]
+    waiting = episodes[envs:][::-1]
+    while games:
+        playing, games = games, []
+        for game, turn in zip(playing, agent.act(task, [game.episode for game in playing], greedy), strict=True):
+            game.step(turn)
+            if not game.episode.done:
+                games.append(game)
+            elif waiting:
+                games.append(Game(task, waiting.pop(), game.env))
+            else:
+                game.env.close()
+    return episodes
+
+
+def play_horizon(
+    agent: Player, task: Task, games: list[Game], horizon: int, seed: int, stride: int
+) -> tuple[list[Episode], list[Episode]]:
+    """Play `horizon` steps of each game. When episode n ends, n + stride takes its place in `games`.
+
+    Returns the episodes that were touched, and a piece of each that holds its new turns alone.
+    """
+    touched = [(game.episode, len(game.episode.turns)) for game in games]
+    for _ in range(horizon):
+        for slot, turn in enumerate(agent.act(task, [game.episode for game in games])):
+            game = games[slot]
+            game.step(turn)
+            if game.episode.done:
+                games[slot] = Game(task, starts(seed, [game.episode.number + stride])[0], game.env)
+                touched.append((games[slot].episode, 0))
+    touched = [(episode, old) for episode, old in touched if len(episode.turns) > old]
+    return [episode for episode, _ in touched], [
+        replace(episode, turns=episode.turns[old:]) for episode, old in touched
+    ]

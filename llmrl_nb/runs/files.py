@@ -1,0 +1,96 @@
+"""Writing files so that a kill or a full disk leaves the old version or the new, never half of one."""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from llmrl_nb.episodes import Episode, Turn
+
+
+def plain(value: Any) -> Any:
+    """`value` as strict JSON holds it: arrays become lists, and what is not finite becomes None."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Episode | Turn):
+        value = {field.name: getattr(value, field.name) for field in fields(value) if field.name != "task"}
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def episode_from(record: dict[str, Any]) -> Episode:
+    episode = Episode(**record | {"turns": [Turn(**turn) for turn in record["turns"]]})
+    for turn in episode.turns:
+        turn.prompt_ids, turn.reply_ids = tuple(turn.prompt_ids), tuple(turn.reply_ids)
+        turn.log_probs, turn.probabilities = tuple(turn.log_probs), tuple(turn.probabilities)
+        turn.candidates = tuple(map(tuple, turn.candidates))
+    return episode
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft path, for a file or a new folder, which becomes `path` once it is whole and on disk."""
+    draft = path.with_name(f".{path.name}.draft")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    discard(draft)
+    try:
+        yield draft
+        for file in draft.iterdir() if draft.is_dir() else [draft]:
+            with file.open("rb+") as handle:
+                os.fsync(handle.fileno())
+        draft.replace(path)
+    finally:
+        discard(draft)
+
+
+def discard(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(plain(value), indent=1) + "\n", encoding="utf-8")
+
+
+def write_lines(path: Path, rows: Iterable[Any]) -> None:
+    with replacing(path) as draft:
+        draft.write_text("".join(json.dumps(plain(row)) + "\n" for row in rows), encoding="utf-8")
+
+
+def append_line(path: Path, row: Any) -> None:
+    with path.open("a", encoding="utf-8") as handle:
+        handle.write(json.dumps(plain(row)) + "\n")
+        handle.flush()
+        os.fsync(handle.fileno())
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged ({error}). Restore it from a copy, or use a new run folder.") from None
+
+
+def read_lines(path: Path) -> list[Any]:
+    """The rows of a JSON Lines file. A last line that a kill tore off is left out."""
+    lines = path.read_bytes().rstrip().splitlines() if path.exists() else []
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            rows += [json.loads(line.decode("utf-8-sig"))] if line.strip() else []
+        except ValueError as error:
+            if number < len(lines):
+                raise ValueError(f"{path}, line {number}, is damaged ({error}). Mend or delete that line.") from None
+    return rows

@@ -1,0 +1,69 @@
+"""Weights to and from the Hugging Face Hub. Nothing here runs unless the user asks for it."""
+
+import json
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from huggingface_hub import HfApi, ModelCard, ModelCardData, snapshot_download
+
+from llmrl_nb.runs.run import Run
+
+WEIGHTS = ("adapter_*", "model*.safetensors*", "config.json", "generation_config.json", "value_head.safetensors")
+
+
+def find_weights(source: str | Path) -> Path:
+    """The folder of weights in a run (its last checkpoint), a checkpoint or a Hub repository."""
+    path = Path(source).expanduser()
+    if not path.is_dir():
+        try:
+            path = Path(snapshot_download(str(source), allow_patterns=list(WEIGHTS)))
+        except (OSError, ValueError) as error:
+            raise FileNotFoundError(
+                f"{str(source)!r} is neither a folder nor a repository that could be read on the Hub. Give a run "
+                f"folder, a checkpoint, or a name that run.push_to_hub wrote. Cause: {str(error).splitlines()[0]}"
+            ) from error
+    path = max(path.glob("checkpoints/update-*"), default=path)
+    if not (path / "value_head.safetensors").is_file():
+        raise FileNotFoundError(f"{source} holds no llmrl-nb weights. Give a run folder that has checkpoints.")
+    return path
+
+
+def push(run: Run, repo_id: str, private: bool) -> str:
+    """Upload the weights and a card. The optimiser's state and the episodes stay here."""
+    weights = find_weights(run.path)
+    with TemporaryDirectory() as name:
+        upload = Path(name)
+        for file in {file for pattern in WEIGHTS for file in weights.glob(pattern)}:
+            shutil.copy(file, upload)
+        model_card(run).save(upload / "README.md")
+        api = HfApi()
+        address = api.create_repo(repo_id, private=private, exist_ok=True)
+        api.upload_folder(repo_id=address.repo_id, folder_path=upload, commit_message=f"Upload {run}")
+    return str(address)
+
+
+def model_card(run: Run) -> ModelCard:
+    settings = {section: run.config[section] for section in ("task", "agent", "algorithm", "train")}
+    base, task, algorithm = settings["agent"]["model"], settings["task"]["name"], settings["algorithm"]["name"]
+    local = Path(base).is_absolute()
+    base = settings["agent"]["model"] = Path(base).name if local else base
+    data = ModelCardData(
+        base_model=None if local else base,
+        library_name="peft" if settings["agent"]["lora_rank"] else "transformers",
+        tags=["llmrl-nb", "reinforcement-learning"],
+    )
+    scores = "This is a checkpoint of an unfinished run, and has no final score."
+    if summary := run.summary:
+        scores = "| | Mean return | 95% interval | Success | Episodes |\n|---|---|---|---|---|\n" + "".join(
+            "| {} | {mean_return:.4g} | {interval[0]:.4g} to {interval[1]:.4g} | {success_rate:.0%} | {episodes} |\n".format(
+                when.capitalize(), **summary[when]
+            )
+            for when in ("before", "after")
+        )
+    return ModelCard(
+        f"---\n{data.to_yaml()}\n---\n# {base} on {task}\n\nTrained with {algorithm} in llmrl-nb. It has learned this one "
+        f"task, under the prompts below, and nothing else was tested.\n\n{scores}\n\n"
+        "To train on from here, build an agent with these settings and give this repository's name to "
+        f"`rl.train(..., start_from=...)`.\n\n```json\n{json.dumps(settings, indent=1)}\n```\n"
+    )

@@ -1,0 +1,121 @@
+"""Reading a run folder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from llmrl_nb.checks import check_name
+from llmrl_nb.episodes import Episode
+from llmrl_nb.runs.files import episode_from, read_json, read_lines
+from llmrl_nb.tasks import TASKS, Task, make_task
+
+if TYPE_CHECKING:
+    from llmrl_nb.agent import Agent
+
+FORMAT = 1
+
+
+class Run:
+    """A run folder, finished or not. Only `load_agent` loads a model."""
+
+    def __init__(self, path: str | Path, task: Task | None = None) -> None:
+        self.path, self._task = Path(path).expanduser().absolute(), task
+        if not (self.path / "config.json").is_file():
+            inside = [str(found.parent) for found in sorted(Path(path).glob("*/config.json"))[:3]]
+            hint = f"Did you mean {' or '.join(inside)}?" if inside else "Give the run_dir that rl.train wrote."
+            raise FileNotFoundError(f"{path} is not a run folder: it has no config.json. {hint}")
+        self.config: dict[str, Any] = read_json(self.path / "config.json")
+        found = self.config.get("format") if isinstance(self.config, dict) else None
+        if not isinstance(found, int):
+            raise ValueError(f"{path} is not a run folder: its config.json has no format number.")
+        if found > FORMAT:
+            raise ValueError(f"{path} has format {found}, and this llmrl-nb reads up to {FORMAT}. Upgrade llmrl-nb.")
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / "summary.json").is_file()
+
+    @property
+    def summary(self) -> dict[str, Any] | None:
+        """None until the run has finished."""
+        return read_json(self.path / "summary.json") if self.finished else None
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """A row an update."""
+        rows = read_lines(self.path / "metrics.jsonl")
+        return pd.DataFrame(rows, columns=None if rows else ["update", "env_steps", "mean_return"]).apply(pd.to_numeric)
+
+    @property
+    def baselines(self) -> dict[str, float]:
+        """Mean returns to judge the curve by: random, the best constant action and, if known, the optimum."""
+        return read_json(self.path / "baselines.json") if (self.path / "baselines.json").is_file() else {}
+
+    @property
+    def checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.path.glob("checkpoints/update-*"))
+
+    def episodes(self, when: str | int = "after") -> list[Episode]:
+        """Sampled episodes from "before" or "after" training, or from an update that was checkpointed."""
+        saved = {file.stem: file for file in sorted(self.path.glob("episodes/*.jsonl"))}
+        if not saved:
+            raise FileNotFoundError(f"{self.path} holds no episodes. Play some with rl.evaluate.")
+        name = f"update-{when:06d}" if isinstance(when, int) else when
+        check_name("set of episodes", name, saved)
+        episodes = [episode_from(record) for record in read_lines(saved[name])]
+        task = self.load_task() if self._task or self.config["task_class"] in _built_in() else None
+        for episode in episodes:
+            episode.task = task
+        return episodes
+
+    def load_task(self) -> Task:
+        if self._task is None and self.config["task_class"] not in _built_in():
+            name = self.config["task_class"].rpartition(".")[2]
+            raise ValueError(f"This run's task is a class of your own. Use rl.load_run(path, task={name}()).")
+        return self._task or make_task(**self.config["task"])
+
+    def load_agent(self, device: str = "auto", dtype: str | None = None) -> "Agent":
+        """The agent at the last checkpoint, in the dtype it was trained in unless you say otherwise."""
+        from llmrl_nb.agent import Agent
+        from llmrl_nb.model import LanguageModel
+
+        if not self.checkpoints:
+            raise FileNotFoundError(f"{self.path} holds no weights. Train again with the settings in its config.json.")
+        settings = dict(self.config["agent"])
+        name, saved_dtype = settings.pop("model"), settings.pop("dtype")
+        agent = Agent(
+            LanguageModel(name, device, dtype or saved_dtype, revision=self.config["model_revision"]), **settings
+        )
+        agent.model.load(self.checkpoints[-1])
+        return agent
+
+    def push_to_hub(self, repo_id: str, private: bool = True) -> str:
+        """Upload the last checkpoint's weights with a model card, and return the address."""
+        from llmrl_nb.runs.hub import push
+
+        return push(self, repo_id, private)
+
+    def __repr__(self) -> str:
+        title = f"{self.config['algorithm']['name']} on {self.config['task']['name']}"
+        if (summary := self.summary) is None:
+            return f"{title}: unfinished, {len(self.metrics)} of {self.config['train']['updates']} updates"
+        before, after = summary["before"]["mean_return"], summary["after"]["mean_return"]
+        cost = f"{summary['env_steps']:,} steps and {summary['train_seconds']:.0f} s"
+        return f"{title}: mean return {before:.4g} before and {after:.4g} after, in {cost}"
+
+
+def load_run(path: str | Path, task: Task | None = None) -> Run:
+    """Open a run folder. Give `task` if the run's task is a class of your own."""
+    return Run(path, task)
+
+
+def class_name(thing: object) -> str:
+    """The package's own classes go by a name that does not change when their module moves."""
+    kind = type(thing)
+    return f"llmrl_nb.{kind.__name__}" if kind.__module__.startswith("llmrl_nb.") else kind.__name__
+
+
+def _built_in() -> set[str]:
+    return {f"llmrl_nb.{task.__name__}" for task in TASKS.values()}

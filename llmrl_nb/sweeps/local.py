@@ -1,0 +1,55 @@
+"""Running a sweep's cells on this machine, a bounded number at a time."""
+
+import os
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from queue import SimpleQueue
+from threading import Event
+
+import psutil
+import torch
+
+from llmrl_nb.sweeps.cell import Cell
+
+
+def usable_cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+def visible_gpus() -> list[str]:
+    count = torch.cuda.device_count()
+    return (os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))).split(",")[:count]
+
+
+def slots(parallel: int, cores: int, gpus: list[str]) -> list[dict[str, str]]:
+    """The environment of each of `parallel` runs: an equal share of the cores, and one GPU in turn."""
+    threads = str(max(cores // parallel, 1))
+    shared = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+    return [shared | ({"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}) for slot in range(parallel)]
+
+
+def run_cells(cells: list[Cell], parallel: int | None) -> Generator[tuple[Cell, str | None], None, None]:
+    """Yields each cell as it ends, with why it failed. By default one runs for each GPU, or else for every two cores."""
+    gpus, cores = visible_gpus(), usable_cores()
+    parallel = parallel or len(gpus) or max(cores // 2, 1)
+    free: SimpleQueue[dict[str, str]] = SimpleQueue()
+    for slot in slots(parallel, cores, gpus):  # not by the cells that are left: a resumed run keeps its threads
+        free.put(slot)
+    stopping = Event()
+
+    def work(cell: Cell) -> tuple[Cell, str | None]:
+        slot = free.get()
+        try:
+            return cell, cell.run(slot, stopping.is_set)
+        except (OSError, RuntimeError, ValueError) as error:
+            return cell, str(error)
+        finally:
+            free.put(slot)
+
+    pool = ThreadPoolExecutor(parallel)
+    try:
+        yield from (future.result() for future in as_completed([pool.submit(work, cell) for cell in cells]))
+    finally:
+        stopping.set()
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,48 @@
+"""Running a sweep file: skip what is finished, resume the rest, and report."""
+
+import json
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from llmrl_nb.checks import check_count
+from llmrl_nb.display.kernel import kernel
+from llmrl_nb.runs.folder import locked
+from llmrl_nb.sweeps import local, slurm
+from llmrl_nb.sweeps.plan import read_plan
+
+
+def run_sweep(
+    file: Path,
+    folder: Path,
+    *,
+    parallel: int | None = None,
+    dry_run: bool = False,
+    on_slurm: bool = False,
+    extra: dict[str, Any] | None = None,
+) -> int:
+    """Run every cell of the sweep under `folder`, and return how many failed."""
+    check_count("parallel", 1 if parallel is None else parallel)
+    plan = read_plan(file, folder, extra)
+    left = [cell for cell in plan.cells if not cell.finished()]
+    print(f"{len(plan.cells)} runs: {len(plan.cells) - len(left)} finished, {len(left)} to run", flush=True)
+    if dry_run:
+        for cell in left:
+            print(
+                f"{'resume' if cell.folder.exists() else 'start '} {cell.name} {json.dumps(cell.parameters, sort_keys=True)}"
+            )
+        return 0
+    parallel, failed = parallel or plan.parallel, 0
+    ending = (
+        slurm.run_cells(left, parallel, plan.slurm, folder.absolute()) if on_slurm else local.run_cells(left, parallel)
+    )
+    with locked(folder), closing(ending), tqdm(total=len(left), unit="run", disable=bool(kernel()) or None) as bar:
+        for done, (cell, error) in enumerate(ending, start=1):
+            failed += error is not None
+            bar.update()
+            bar.write(f"[{done}/{len(left)}] {cell.name}: {f'FAILED: {error}' if error else 'finished'}")
+            sys.stdout.flush()
+    return failed

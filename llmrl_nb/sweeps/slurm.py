@@ -1,0 +1,60 @@
+"""Running a sweep's cells as SLURM array jobs, through submitit."""
+
+import shutil
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+from llmrl_nb.sweeps.cell import Cell
+
+ARRAY = 1000  # SLURM's default limit on an array's size
+REQUEUES = 20  # after running out of time; a pre-empted job is always requeued
+
+
+class Job:
+    def __call__(self, cell: Cell, cpus: int) -> str | None:
+        return cell.run({"OMP_NUM_THREADS": str(cpus), "MKL_NUM_THREADS": str(cpus)})
+
+    def checkpoint(self, cell: Cell, cpus: int) -> Any:
+        """submitit calls this when the job is about to be stopped. The same call again resumes the run."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, cell, cpus)
+
+
+def run_cells(
+    cells: list[Cell], parallel: int | None, options: dict[str, Any], folder: Path, cluster: str = "slurm"
+) -> Generator[tuple[Cell, str | None], None, None]:
+    """Yields each cell as it ends, with why it failed. Leaving early cancels the jobs that are left."""
+    try:
+        import submitit
+    except ModuleNotFoundError:
+        raise ValueError("--slurm needs submitit. Run `pip install submitit`.") from None
+    if cluster == "slurm" and not shutil.which("sbatch"):
+        raise ValueError("--slurm needs SLURM's sbatch, which is not on the PATH. Run this on a login node.")
+    executor = submitit.AutoExecutor(folder / ".slurm", cluster=cluster, slurm_max_num_timeout=REQUEUES)
+    wanted = {
+        "name": folder.name,
+        "timeout_min": options["minutes"],
+        "cpus_per_task": options["cpus"],
+        "gpus_per_node": options["gpus"],
+        "mem_gb": options["memory_gb"],
+        "slurm_partition": options["partition"],
+        "slurm_account": options["account"],
+        "slurm_array_parallelism": parallel,
+        "slurm_additional_parameters": options["sbatch"],
+    }
+    executor.update_parameters(**{key: value for key, value in wanted.items() if value})
+    for start in range(0, len(cells), ARRAY):
+        batch = cells[start : start + ARRAY]
+        jobs = dict(zip(executor.map_array(Job(), batch, [options["cpus"]] * len(batch)), batch, strict=True))
+        try:
+            while jobs:
+                time.sleep(2)
+                for job in [job for job in jobs if job.done()]:
+                    error = job.exception()
+                    yield jobs.pop(job), f"SLURM job {job.job_id} failed: {error}" if error else job.result()
+        finally:
+            for job in jobs:
+                job.cancel(check=False)

@@ -1,0 +1,32 @@
+"""Blackjack-v1 in words."""
+
+from typing import Any
+
+from llmrl_nb.tasks import blackjack_solver as solver
+from llmrl_nb.tasks.base import Policy, Task
+
+
+class Blackjack(Task):
+    """One hand against the dealer. An observation is (total, dealer's card, usable ace)."""
+
+    name = "blackjack"
+    env_id = "Blackjack-v1"
+    actions = ("stick", "hit")
+    system_prompt = "You play Blackjack."
+    prefill = "I"
+    max_steps = 120  # out of reach: a hand ends, or is forfeited, first
+    forfeit_reward = -1.0
+    optimum = round(solver.expected_return(solver.optimal_policy()), 6)
+    batch_episodes = 4096
+
+    def describe(self, observation: Any) -> str:
+        total, dealer, soft = observation
+        card = "an ace" if dealer == 1 else dealer
+        return f"Against {card}, with {'soft' if soft else 'hard'} {total}"
+
+    def exact_scores(self, policy: Policy) -> dict[str, float]:
+        probabilities = policy(solver.STATES)
+        return {
+            "exact_return": solver.expected_return(solver.greedy(probabilities)),
+            "exact_sampled_return": solver.expected_return(probabilities),
+        }

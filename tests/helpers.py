@@ -1,0 +1,95 @@
+"""Tiny random models and probe tasks, shared by the tests and by the scripts that they start."""
+
+from pathlib import Path
+
+import gymnasium
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+import llmrl_nb as rl
+
+ROOT = Path(__file__).resolve().parents[1]
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEMPLATE = "{% for m in messages %}<{{ m.role }}> {{ m.content }} <end> {% endfor %}<assistant>"
+WORDS = """<unk> <end> <system> <user> <assistant> Action: left right stick hit I will try something. red blue green
+Against with hard soft Cart: Pole: leaning swinging far fast left, right, left. right. Push go stop <b>bold</b>""".split()
+WORDS += [str(n) for n in range(2, 22)] + [f"{n}," for n in range(2, 11)]
+SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "max_position_embeddings": 256}
+LLAMA = SIZES | {"intermediate_size": 64, "num_key_value_heads": 2, "attention_dropout": 0.3}
+ARCHITECTURES = {
+    "llama": LLAMA,
+    "qwen2": LLAMA,
+    "qwen3": LLAMA | {"head_dim": 8},
+    "gpt2": SIZES,  # has dropout by default
+    "mistral": LLAMA | {"sliding_window": 12},
+    "gemma3_text": LLAMA
+    | {"head_dim": 8, "sliding_window": 12, "layer_types": ["sliding_attention", "full_attention", "sliding_attention"]},
+    "granite": LLAMA | {"logits_scaling": 0.5},  # these two take the plain path
+    "gpt_neox": SIZES | {"intermediate_size": 64},
+}
+
+
+def build_model(folder, architecture="llama", template=TEMPLATE):
+    tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, unk_token="<unk>"))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.WhitespaceSplit(), decoders.WordPiece(cleanup=False)
+    fast = PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>", chat_template=template)
+    fast.save_pretrained(folder)
+    ids = {"vocab_size": len(WORDS), "eos_token_id": 1, "bos_token_id": None, "pad_token_id": None}
+    config = AutoConfig.for_model(architecture, initializer_range=0.2, **ids, **ARCHITECTURES[architecture])
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+def disturb(agent, scale=0.1):
+    """Make a new adapter do something, so that a test of it cannot pass by its being zero."""
+    generator = torch.Generator().manual_seed(1)
+    with torch.no_grad():
+        for weight in agent.parameters():
+            weight += scale * torch.randn(weight.shape, generator=generator).to(weight.device)
+    return agent
+
+
+class LampEnv(gymnasium.Env):
+    """A lamp is red (0) or blue (1), and `rule` says which action pays. The pay comes `delay` steps later."""
+
+    observation_space = gymnasium.spaces.Discrete(3)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, rule, delay, pay):
+        self.rule, self.delay, self.pay = rule, delay, pay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.lamp, self.left, self.won = int(self.np_random.integers(2)), self.delay, None
+        return self.lamp, {}
+
+    def step(self, action):
+        if self.won is None:
+            self.won = action == (self.lamp if self.rule == "match" else 1)
+        self.left -= 1
+        return 2, self.pay * (self.won and self.left < 0), self.left < 0, False, {}
+
+
+class Lamp(rl.Task):
+    """With rule="match", no policy that ignores the lamp earns more than 0.5."""
+
+    actions = ("left", "right")
+    rule = "match"
+    delay = 0
+    pay = 1.0
+
+    def make_env(self, render_mode=None):
+        return LampEnv(self.rule, self.delay, self.pay)
+
+    def describe(self, observation):
+        return ("red", "blue", "green")[observation]
+
+
+def weights(agent):
+    return torch.cat([weight.detach().flatten().cpu() for weight in agent.parameters()])
+
+
+def timeless(run):
+    return run.metrics.drop(columns="seconds")
