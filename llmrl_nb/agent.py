@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from llmrl_nb.checks import check_count, check_name, check_number
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.model import LanguageModel
-from llmrl_nb.model.chat import Chat, Messages, Prompt, spaced
+from llmrl_nb.model.chat import Chat, Prompt, spaced
 from llmrl_nb.model.loading import load_tokenizer
 from llmrl_nb.model.scoring import Scores, entropy, score_choices, score_replies
 from llmrl_nb.seeds import derive, uniform
@@ -36,6 +36,9 @@ class Agent:
     `mode`: "choose" scores the task's actions and samples among them, "direct" writes the action, and
     "reason" writes a thought first. `history` is how many earlier turns the prompt shows. LoRA goes on
     the top `lora_layers` blocks (None: all of them), and `lora_rank=0` trains all weights.
+
+    `layout`: in "chat", each observation is a user message. In "transcript", the default unless the agent
+    reasons, it is part of the assistant's own text, right before the action, where a small model can use it.
     """
 
     def __init__(
@@ -60,7 +63,7 @@ class Agent:
         self.mode, self.history, self.temperature = mode, history, temperature
         self.max_new_tokens = (48 if mode == "reason" else 8) if max_new_tokens is None else max_new_tokens
         self.instruction = INSTRUCTIONS[mode] if instruction is None else instruction
-        self.layout = layout or ("transcript" if mode == "choose" else "chat")
+        self.layout = layout or ("chat" if mode == "reason" else "transcript")
         check_name("layout", self.layout, ("chat", "transcript"))
         for name, count in {"seed": seed, "history": history, "lora_rank": lora_rank}.items():
             check_count(name, count, least=0)
@@ -74,7 +77,7 @@ class Agent:
             self.chat = Chat(load_tokenizer(model), chat_template)
             model = LanguageModel(model, device, dtype)
         self.model = model.trainable(lora_rank, lora_alpha, lora_layers, seed)
-        self._fixed = {"seed": seed, "chat_template": chat_template}
+        self._fixed: dict[str, Any] = {"seed": seed, "chat_template": chat_template}
         self._fixed |= {"lora_rank": lora_rank, "lora_alpha": lora_alpha, "lora_layers": lora_layers}
         self._encode = lru_cache(maxsize=4096)(self.chat.prompt)
 

@@ -20,7 +20,8 @@ class Game:
     """An episode in its environment. Any turns that the episode already has are replayed."""
 
     def __init__(self, task: Task, episode: Episode, env: Any = None) -> None:
-        self.task, self.episode, self.env = task, episode, env or task.make_env()
+        self.task, self.episode = task, episode
+        self.env: Any = env or task.make_env()
         past, episode.turns, episode.task = episode.turns, [], task
         episode.observation, _ = self.env.reset(seed=episode.seed)
         self.invalid_in_a_row = 0

@@ -1,19 +1,26 @@
 """Tiny random models and probe tasks, shared by the tests and by the scripts that they start."""
 
+import socket
+import sys
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import gymnasium
 import torch
+from safetensors.torch import load_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 import llmrl_nb as rl
+from llmrl_nb.runs.recorder import Recorder
 
 ROOT = Path(__file__).resolve().parents[1]
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TEMPLATE = "{% for m in messages %}<{{ m.role }}> {{ m.content }} <end> {% endfor %}<assistant>"
-WORDS = """<unk> <end> <system> <user> <assistant> Action: left right stick hit I will try something. red blue green
-Against with hard soft Cart: Pole: leaning swinging far fast left, right, left. right. Push go stop <b>bold</b>""".split()
+TEMPLATE = "{% for m in messages %}<{{ m.role }}> {{ m.content }} <end> {% endfor %}<assistant> "
+TEXT = """<unk> <end> <system> <user> <assistant> Action: left right stick hit I will try something. red blue green
+Against with hard soft Cart: Pole: leaning swinging far fast left, right, left. right. Push go stop <b>bold</b>"""
+WORDS = TEXT.split()
 WORDS += [str(n) for n in range(2, 22)] + [f"{n}," for n in range(2, 11)]
 SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "max_position_embeddings": 256}
 LLAMA = SIZES | {"intermediate_size": 64, "num_key_value_heads": 2, "attention_dropout": 0.3}
@@ -24,7 +31,11 @@ ARCHITECTURES = {
     "gpt2": SIZES,  # has dropout by default
     "mistral": LLAMA | {"sliding_window": 12},
     "gemma3_text": LLAMA
-    | {"head_dim": 8, "sliding_window": 12, "layer_types": ["sliding_attention", "full_attention", "sliding_attention"]},
+    | {
+        "head_dim": 8,
+        "sliding_window": 12,
+        "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
+    },
     "granite": LLAMA | {"logits_scaling": 0.5},  # these two take the plain path
     "gpt_neox": SIZES | {"intermediate_size": 64},
 }
@@ -38,7 +49,9 @@ def build_model(folder, architecture="llama", template=TEMPLATE):
     ids = {"vocab_size": len(WORDS), "eos_token_id": 1, "bos_token_id": None, "pad_token_id": None}
     config = AutoConfig.for_model(architecture, initializer_range=0.2, **ids, **ARCHITECTURES[architecture])
     torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    network = AutoModelForCausalLM.from_config(config)
+    network.get_output_embeddings().weight.data *= 3  # so that an adapter can make one token all but certain
+    network.save_pretrained(folder)
     return str(folder)
 
 
@@ -93,3 +106,35 @@ def weights(agent):
 
 def timeless(run):
     return run.metrics.drop(columns="seconds")
+
+
+@contextmanager
+def stopping_at(update):
+    """Interrupt training, as the kernel's stop button does, just after it has logged `update`."""
+    log = Recorder.log
+
+    def log_then_stop(self, metrics):
+        log(self, metrics)
+        if self.state["update"] == update:
+            raise KeyboardInterrupt
+
+    with patch.object(Recorder, "log", log_then_stop):
+        yield
+
+
+def final_weights(folder):
+    checkpoint = rl.load_run(folder).checkpoints[-1]
+    files = [load_file(checkpoint / f"{name}.safetensors") for name in ("adapter_model", "value_head")]
+    return torch.cat([file[key].flatten() for file in files for key in sorted(file)])
+
+
+def script(model, run_dir, case, updates, processes=1):
+    """The command that trains in a process of its own, or in several under torchrun."""
+    torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", "--master-addr=127.0.0.1"]
+    launcher = [*torchrun, f"--master-port={free_port()}"] if processes > 1 else []
+    return [sys.executable, *launcher, str(ROOT / "tests/train_script.py"), model, str(run_dir), case, str(updates)]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -42,7 +42,9 @@ def test_a_prompt_beyond_the_context_is_refused_before_any_file(tiny, tmp_path):
 
 @pytest.mark.parametrize("refusal", ["{{ raise_exception('no system role') }}", "{% set messages = messages[1:] %}"])
 def test_a_template_without_a_system_role_still_gets_the_system_prompt(tmp_path, refusal):
-    folder = build_model(tmp_path, template="{% if messages[0].role == 'system' %}" + refusal + "{% endif %}" + TEMPLATE)
+    folder = build_model(
+        tmp_path, template="{% if messages[0].role == 'system' %}" + refusal + "{% endif %}" + TEMPLATE
+    )
     assert rl.Agent(folder).prompt(LampWithGoal(), Episode(0, observation=0)).text.startswith("<user> stop go")
 
 

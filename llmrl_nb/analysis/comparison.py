@@ -78,8 +78,8 @@ class Comparison:
             frame["arm"] = frame["arm"].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
             frame.to_csv(folder / f"{name}.csv", index=False, encoding="utf-8")
         self.plot().savefig(folder / "curves.png")
-        page = f'<!doctype html><meta charset="utf-8"><title>Report</title><body style="font-family:sans-serif">{self._repr_html_()}'
-        (folder / "report.html").write_text(page, encoding="utf-8")
+        head = '<!doctype html><meta charset="utf-8"><title>Report</title><body style="font-family:sans-serif">'
+        (folder / "report.html").write_text(head + self._repr_html_(), encoding="utf-8")
 
     def _all(self) -> list[Run]:
         return [run for seeds in self.arms.values() for run in seeds.values()]

@@ -98,7 +98,8 @@ def resolve(notebook: str, parameters: Mapping[str, Any]) -> Settings:
         if section not in SECTIONS or not name:
             sections = {"algorithm": ALGORITHMS[algorithm], "agent": Agent, "train": train}
             names = [f"{part}.{name}" for part, call in sections.items() for name in _keywords(call)]
-            check_name("setting", key, names + [f"task.{name}" for name in make_task(flat["task.name"]).settings])
+            names += [f"task.{name}" for name in make_task(flat["task.name"]).settings]
+            check_name("setting", key, [name for name in names if name.endswith(f".{key}")] or names)
         parts[section][name] = value
     make_task(**parts["task"])
     for section, call in (("agent", Agent), ("train", train)):
@@ -118,7 +119,7 @@ def dotted(overrides: Any) -> dict[str, Any]:
     overrides = typed_yaml.parse(overrides, "overrides") if isinstance(overrides, str) else overrides or {}
     if not isinstance(overrides, Mapping):
         raise ValueError(f"overrides must be a dict such as {{'algorithm.lr': 1e-3}}, or YAML text, not {overrides!r}.")
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in overrides.items():
         nested = key in SECTIONS and isinstance(value, Mapping)
         flat |= {f"{key}.{name}": item for name, item in value.items()} if nested else {str(key): value}

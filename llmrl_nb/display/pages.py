@@ -9,7 +9,9 @@ from llmrl_nb.display.frames import Frames
 from llmrl_nb.episodes import Episode
 
 EPISODES, TURNS = 3, 6  # how much a saved notebook keeps
-TEXT = '<pre style="white-space:pre-wrap;margin:0 0 6px 0;padding:4px;line-height:1.3;background-color:rgba(128,128,128,0.12)">{}</pre>'
+SHADED = "white-space:pre-wrap;margin:0 0 6px 0;padding:4px;line-height:1.3;background-color:rgba(128,128,128,0.12)"
+TEXT = f'<pre style="{SHADED}">{{}}</pre>'
+BAR = '<span style="display:inline-block;height:10px;width:{:.0f}px;background-color:#0072B2"></span>'
 
 
 def headline(episode: Episode) -> str:
@@ -24,7 +26,8 @@ def turn_page(episode: Episode, index: int, frames: Frames) -> str:
     picture = frames[index]
     image = f'<div><img src="{picture}" alt="The environment at turn {index + 1}"></div>' if picture else ""
     words = _words(episode, index) if index < len(episode.turns) else f"<b>Outcome</b>: {headline(episode)}"
-    return f'<div style="display:flex;flex-wrap:wrap;gap:12px">{image}<div style="flex:1;min-width:260px">{words}</div></div>'
+    column = f'<div style="flex:1;min-width:260px">{words}</div>'
+    return f'<div style="display:flex;flex-wrap:wrap;gap:12px">{image}{column}</div>'
 
 
 def _words(episode: Episode, index: int) -> str:
@@ -43,7 +46,7 @@ def _words(episode: Episode, index: int) -> str:
         seen = task.describe(turn.observation) if task else str(turn.observation)
         parts = ["<b>Observation</b>", TEXT.format(escape(seen))]
     for name, chance in zip(names, turn.probabilities, strict=False):
-        bar = f'<span style="display:inline-block;height:10px;width:{120 * chance:.0f}px;background-color:#0072B2"></span>'
+        bar = BAR.format(120 * chance)
         parts.append(
             f'<div><span style="display:inline-block;width:120px">{bar}</span> {chance:.1%} {escape(name)}</div>'
         )

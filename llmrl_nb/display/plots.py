@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -49,15 +50,25 @@ def plot(
         raise ValueError("There are no runs to plot. Give at least one.")
     figure = Plot()
     axes = figure.subplots()
-    for index, (name, run) in enumerate(runs.items()):
+    for (name, run), colour in zip(runs.items(), cycle(COLOURS)):
         metrics = run.metrics
         for column in (x, y) if len(metrics) else ():
             check_name("metric", column, metrics.columns)
         known = metrics.reindex(columns=[x, y]).dropna()
-        axes.plot(known[x], known[y], ".-", color=COLOURS[index % len(COLOURS)], label=name)
+        axes.plot(known[x], known[y], ".-", color=colour, label=name)
     first = next(iter(runs.values()))
     dress(axes, x, y, first.baselines if y == "mean_return" else {})
     axes.set_title(first.config["task"]["name"], parse_math=False)
+    return figure
+
+
+def plot_curves(curves: Mapping[str, Sequence[float]], baselines: Mapping[str, float]) -> Plot:
+    """Mean returns by update, from a loop that keeps no run folder."""
+    figure = Plot()
+    axes = figure.subplots()
+    for (name, curve), colour in zip(curves.items(), cycle(COLOURS)):
+        axes.plot(range(1, len(curve) + 1), curve, ".-", color=colour, label=name)
+    dress(axes, "update", "mean_return", baselines)
     return figure
 
 
@@ -66,8 +77,7 @@ def plot_bands(bands: Mapping[str, Mapping[str, tuple[Any, Any]]], baselines: Ma
     figure = Plot(11.5, 3.3)
     panels = figure.subplots(1, len(bands), sharey=True)
     for axes, (x, arms) in zip(panels, bands.items(), strict=True):
-        for index, (arm, (points, curves)) in enumerate(arms.items()):
-            colour = COLOURS[index % len(COLOURS)]
+        for (arm, (points, curves)), colour in zip(arms.items(), cycle(COLOURS)):
             axes.plot(points, curves.mean(axis=0), color=colour, label=arm)
             axes.fill_between(points, curves.min(axis=0), curves.max(axis=0), color=colour, alpha=0.2, linewidth=0)
         dress(axes, x, "mean_return", baselines, legend=axes is panels[-1])

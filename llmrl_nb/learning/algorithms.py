@@ -47,12 +47,15 @@ class Algorithm:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        for name in ("episodes", "epochs", "minibatches", "horizon"):
-            if getattr(self, name, None) is not None:
-                check_count(name, getattr(self, name))
-        for name in ("gamma", "lam", "lr", "clip", "entropy", "kl", "kl_target", "max_kl", "max_grad_norm", "value_weight"):
-            if getattr(self, name, None) is not None:
-                check_number(name, getattr(self, name), 1 if name in ("gamma", "lam") else np.inf)
+        for name, value in vars(self).items():
+            if value is None and name in ("episodes", "horizon", "lr", "kl_target", "max_kl"):
+                continue
+            if name in ("episodes", "epochs", "minibatches", "horizon"):
+                check_count(name, value)
+            elif name in ("gamma", "lam"):
+                check_number(name, value, most=1)
+            elif name in ("lr", "clip", "entropy", "kl", "kl_target", "max_kl", "max_grad_norm", "value_weight"):
+                check_number(name, value)
         if self.kl_target is not None and not (self.kl and self.kl_target):
             raise ValueError("kl_target adapts the KL coefficient from its first value. Set both kl and it above 0.")
 
@@ -66,7 +69,7 @@ class REINFORCE(Algorithm):
         return Credit(credit.standardise(np.concatenate(returns)))
 
     def loss(self, log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
-        return losses.policy_gradient(log_probs, advantages)
+        return losses.policy_gradient(log_probs, old_log_probs, advantages)
 
 
 @dataclass(kw_only=True)
@@ -98,7 +101,7 @@ class PPO(Algorithm):
     """A critic says what was expected. With a `horizon`, an update plays so many steps in each of `episodes` games."""
 
     lam: float = 0.95
-    value_weight: float = 0.5
+    value_weight: float = 0.1
     horizon: int | None = None
 
     def credit(self, episodes: list[Episode]) -> Credit:

@@ -58,9 +58,16 @@ def train(
     if wandb:
         check_installed()
     agent.prompt(task, Game(task, starts(seed, [0])[0]).episode)  # a prompt that cannot fit fails before any file
+    if start_from is not None and not (run_dir and any(Path(run_dir).expanduser().glob("checkpoints/update-*"))):
+        agent.model.load(find_weights(start_from))
     algorithm = with_defaults(algorithm, agent, task)
     lr, ranks = float(algorithm.lr or 0), Ranks(agent.model.device)
-    settings = {"updates": updates, "seed": seed, "eval_episodes": eval_episodes, "eval_greedy": eval_greedy}
+    settings: dict[str, Any] = {
+        "updates": updates,
+        "seed": seed,
+        "eval_episodes": eval_episodes,
+        "eval_greedy": eval_greedy,
+    }
     settings |= {"warm_start": warm_start, "start_from": start_from}
     config = {"algorithm": {"name": type(algorithm).__name__, **asdict(algorithm)}, "train": settings}
 
@@ -73,8 +80,6 @@ def train(
             return run
         collector = Collector(agent, task, algorithm, seed, ranks)
         if not run.checkpoints:
-            if start_from is not None:
-                agent.model.load(find_weights(start_from))
             agent.model.forget()
             began = time.perf_counter()
             steps = teach_format(agent, task, warm_start, algorithm.whiten, seed, ranks)

@@ -4,9 +4,12 @@ import torch
 from torch import Tensor
 
 
-def policy_gradient(log_probs: Tensor, advantages: Tensor) -> Tensor:
-    """-A * log pi: make what went well more likely."""
-    return -advantages * log_probs
+def policy_gradient(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """-ratio * A, with ratio = pi / pi_old. While pi is pi_old, its gradient is REINFORCE's, -A * grad log pi.
+
+    After the first minibatch the samples are stale, and -A * log pi would push bad ones towards minus infinity.
+    """
+    return -(log_probs - old_log_probs).exp() * advantages
 
 
 def clipped(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float) -> Tensor:

@@ -18,8 +18,9 @@ def schedule(update: int, updates: int) -> float:
 
 
 class Optimiser:
-    def __init__(self, agent: Agent, ranks: Ranks, max_grad_norm: float) -> None:
-        self.agent, self.weights, self.ranks, self.max_grad_norm = agent, agent.model.weights, ranks, max_grad_norm
+    def __init__(self, agent: Agent, ranks: Ranks | None = None, max_grad_norm: float = 1.0) -> None:
+        self.agent, self.weights, self.max_grad_norm = agent, agent.model.weights, max_grad_norm
+        self.ranks = ranks or Ranks(agent.model.device)
         self.adam = torch.optim.Adam(self.weights.values(), betas=(0.9, 0.99))
         self.adam.zero_grad()
         self.whitening: whitening.Whitening = {}

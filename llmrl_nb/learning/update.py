@@ -54,6 +54,7 @@ class Learner:
         metrics |= {"grad_norm": float(np.mean(norms)), "zero_advantage": tied, "kl_coefficient": self.kl}
         if algorithm.max_kl:
             metrics |= self.hold_back(turns, start, algorithm.max_kl)
+        self.agent.model.expire()  # a resumed run would not have these cached results, and must round the same
         if algorithm.kl_target:  # Ziegler et al. (2019): nudge the coefficient towards the target
             self.kl *= 1 + float(np.clip(metrics["kl"] / algorithm.kl_target - 1, -0.2, 0.2))
         if not self.reference:
@@ -68,14 +69,16 @@ class Learner:
     def hold_back(self, turns: list[Turn], start: dict[str, Tensor], max_kl: float) -> dict[str, float]:
         """A trust region: while the policy has moved more than `max_kl`, take back some of the update."""
         agent, kept = self.agent, 1.0
-        parts = [[turns[i] for i in part] for part in self.ranks.share(list(micro_batches(agent, turns, range(len(turns)))))]
+        parts = [
+            [turns[i] for i in part] for part in self.ranks.share(list(micro_batches(agent, turns, range(len(turns)))))
+        ]
         while True:
             total = torch.zeros((), device=agent.model.device)
             for batch in parts:
                 new = agent.score(batch).log_probs
                 total += losses.kl_estimate(new.new_tensor([p for turn in batch for p in turn.log_probs]), new).sum()
             moved = float(self.ranks.sum(total)) / sum(len(turn.log_probs) for turn in turns)
-            if moved <= max_kl or kept < 0.01:
+            if moved <= max_kl or kept < 1e-4:
                 return {"update_kl": moved, "update_kept": kept}
             share = min(max(0.25, (max_kl / moved) ** 0.5), 0.8)  # KL grows as the square of a small step
             kept *= share

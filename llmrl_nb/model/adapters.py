@@ -51,7 +51,7 @@ def add_lora(base: Any, rank: int, alpha: float, first_block: int) -> PeftModel:
     config = LoraConfig(
         r=rank, lora_alpha=alpha, target_modules=list(layers), fan_in_fan_out=transposed, task_type="CAUSAL_LM"
     )
-    return PeftModel.eval(get_peft_model(network, config))  # type: ignore[arg-type,return-value]
+    return get_peft_model(network, config).eval()
 
 
 def unfreeze(base: Any) -> Any:

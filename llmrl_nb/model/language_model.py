@@ -133,7 +133,7 @@ class LanguageModel:
         """One micro-batch, by whichever path can serve it."""
         self._notice_new_weights()
         if torch.is_grad_enabled():
-            self._version = -1  # a step may follow, and fused optimisers do not count theirs
+            self.expire()  # a step may follow, and fused optimisers do not count theirs
         path = self.path_for(max(map(len, sequences)))
         with self.autocast():
             if path is None:
@@ -157,6 +157,10 @@ class LanguageModel:
         if len(self._memos.setdefault(name, {})) > limit:
             self._memos[name] = {}
         return self._memos[name]
+
+    def expire(self) -> None:
+        """Treat the weights as having moved."""
+        self._version = -1
 
     def _notice_new_weights(self) -> None:
         version = sum(weight._version for weight in self.weights.values())
@@ -199,7 +203,7 @@ class LanguageModel:
 
     def load(self, folder: Path) -> None:
         adapters.load_weights(self.wrapped, self.value_head, folder)
-        self._version = -1
+        self.expire()
 
     def check_length(self, tokens: int) -> None:
         if tokens > self.context:

@@ -53,7 +53,7 @@ def pack(sequences: Sequence[Tokens], budget: int, shared: bool) -> Iterator[lis
     for index in sorted(range(len(sequences)), key=lambda i: sequences[i] if shared else len(sequences[i])):
         size = len(sequences[index])
         if shared and batch:
-            cost += size - len(commonprefix([sequences[batch[-1]], sequences[index]]))  # type: ignore[list-item]
+            cost += size - len(commonprefix([sequences[batch[-1]], sequences[index]]))  # noqa: RUF071 (tokens, not paths)
         else:
             cost = size * (len(batch) + 1)
         if cost > budget and batch:

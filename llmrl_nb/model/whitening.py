@@ -4,7 +4,7 @@ Two prompts that differ in one card differ in a few per cent of the hidden vecto
 a constant action first, and the policy often stops exploring before it has learned to read. So each LoRA
 matrix A is trained as A = A' W, with Adam on A' and W = (C + ridge)^(-1/2), where C is the second moment of
 the layer's input. Only A is ever stored in the model, which keeps the adapter an ordinary LoRA adapter.
-The value head is trained the same way.
+The value head is trained the same way, and so is a matrix B that has already learned something.
 """
 
 from collections.abc import Callable, Iterable
@@ -25,7 +25,11 @@ Whitening = dict[str, Tensor]  # for the weight NAME: W = scale * (I - U'U), as 
 @torch.no_grad()
 def measure(network: Any, value_head: Any, passes: Iterable[Callable[[], object]]) -> Whitening:
     """Watch the inputs of each LoRA layer, and of the value head, while `passes` run the network."""
-    layers = {f"{name}.weight": layer for name, layer in network.named_modules() if name.endswith("lora_A.default")}
+    layers = {
+        f"{name}.weight": layer
+        for name, layer in network.named_modules()
+        if name.endswith("lora_A.default") or (name.endswith("lora_B.default") and layer.weight.any())
+    }
     layers["value_head.linear.weight"] = value_head.linear
     inputs: dict[str, list[Tensor]] = {name: [] for name in layers}
 
@@ -52,7 +56,7 @@ def _fit(inputs: Tensor) -> dict[str, Tensor]:
     ridge = max(RIDGE, float(power[-1])) if len(singular) > DIRECTIONS else RIDGE
     u = (1 - (ridge / (power + ridge)).sqrt()).sqrt()[:, None] * directions[:DIRECTIONS]
     length = (x - x @ u.T @ u).norm(dim=1).mean() * inputs.float().norm(dim=1).median()
-    return {"U": u, "scale": x.shape[1] ** 0.5 / length.clamp(min=1e-8)}
+    return {"U": u.contiguous(), "scale": x.shape[1] ** 0.5 / length.clamp(min=1e-8)}
 
 
 def apply(whitening: Whitening, name: str, matrix: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ Arms = dict[str, dict[int, Run]]  # by name, then by seed
 
 
 def find_arms(folder: Path) -> tuple[Arms, list[str]]:
-    """The finished runs, and notes on what a reader should know. A sweep names its arms; others go by their settings."""
+    """The finished runs, and notes on what a reader should know. Arms are named by the sweep, or by settings."""
     runs = [
         Run(path.parent) for path in sorted(folder.rglob("metrics.jsonl")) if (path.parent / "config.json").is_file()
     ]

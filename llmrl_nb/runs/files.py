@@ -29,7 +29,8 @@ def plain(value: Any) -> Any:
 
 
 def episode_from(record: dict[str, Any]) -> Episode:
-    episode = Episode(**record | {"turns": [Turn(**turn) for turn in record["turns"]]})
+    episode = Episode(**record)
+    episode.turns = [Turn(**turn) for turn in record["turns"]]
     for turn in episode.turns:
         turn.prompt_ids, turn.reply_ids = tuple(turn.prompt_ids), tuple(turn.reply_ids)
         turn.log_probs, turn.probabilities = tuple(turn.log_probs), tuple(turn.probabilities)

@@ -53,12 +53,11 @@ def prepare(folder: Path, config: dict[str, Any], resume: bool) -> None:
     if (folder / "config.json").exists():
         if not resume:
             raise FileExistsError(f"{folder} already holds a run. Pass resume=True, or use another run_dir.")
-        saved = Run(folder).config
-        changes = differences(*({section: each[section] for section in SECTIONS} for each in (saved, plain(config))))
-        if changes:
-            raise ValueError(
-                f"{folder} holds a run with other settings: {'; '.join(changes)}. Change them back, or use another run_dir."
-            )
+        saved, asked = (
+            {section: each[section] for section in SECTIONS} for each in (Run(folder).config, plain(config))
+        )
+        if changes := "; ".join(differences(saved, asked)):
+            raise ValueError(f"{folder} holds a run with other settings: {changes}. Undo that, or use another run_dir.")
     elif any(not item.name.startswith(".") for item in folder.iterdir()):
         raise FileExistsError(f"{folder} holds other files and no run. Use a new or empty folder as run_dir.")
     else:

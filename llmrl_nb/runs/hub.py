@@ -55,15 +55,12 @@ def model_card(run: Run) -> ModelCard:
     )
     scores = "This is a checkpoint of an unfinished run, and has no final score."
     if summary := run.summary:
-        scores = "| | Mean return | 95% interval | Success | Episodes |\n|---|---|---|---|---|\n" + "".join(
-            "| {} | {mean_return:.4g} | {interval[0]:.4g} to {interval[1]:.4g} | {success_rate:.0%} | {episodes} |\n".format(
-                when.capitalize(), **summary[when]
-            )
-            for when in ("before", "after")
-        )
+        row = "| {} | {mean_return:.4g} | {interval[0]:.4g} to {interval[1]:.4g} | {success_rate:.0%} | {episodes} |\n"
+        scores = "| | Mean return | 95% interval | Success | Episodes |\n|---|---|---|---|---|\n"
+        scores += "".join(row.format(when.capitalize(), **summary[when]) for when in ("before", "after"))
     return ModelCard(
-        f"---\n{data.to_yaml()}\n---\n# {base} on {task}\n\nTrained with {algorithm} in llmrl-nb. It has learned this one "
-        f"task, under the prompts below, and nothing else was tested.\n\n{scores}\n\n"
+        f"---\n{data.to_yaml()}\n---\n# {base} on {task}\n\nTrained with {algorithm} in llmrl-nb, on this one task and "
+        f"under the prompts below. Nothing else was tested.\n\n{scores}\n\n"
         "To train on from here, build an agent with these settings and give this repository's name to "
         f"`rl.train(..., start_from=...)`.\n\n```json\n{json.dumps(settings, indent=1)}\n```\n"
     )

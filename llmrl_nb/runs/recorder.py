@@ -4,8 +4,8 @@ import os
 import platform
 import sys
 import time
-from contextlib import ExitStack, contextmanager
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,11 @@ class Recorder:
 
     def _description(self) -> dict[str, Any]:
         model = self.agent.model
-        hardware = {"device": model.device.type, "name": devices.describe(model.device), "system": platform.system()}
+        hardware: dict[str, Any] = {
+            "device": model.device.type,
+            "name": devices.describe(model.device),
+            "system": platform.system(),
+        }
         hardware |= {"cores": os.cpu_count(), "threads": torch.get_num_threads(), "processes": self.ranks.size}
         described = {"task": self.task.settings, "task_class": class_name(self.task), "agent": self.agent.settings}
         return described | {"model_revision": model.revision, "hardware": hardware}

@@ -47,7 +47,7 @@ class Cell:
         with locked(self.folder):
             if self.finished():
                 return None
-            record = {"arm": self.arm, "notebook": self.notebook.name, "parameters": self.parameters}
+            record: dict[str, Any] = {"arm": self.arm, "notebook": self.notebook.name, "parameters": self.parameters}
             record |= {"sweep_file": self.sweep_file.name, "commit": _commit(self.sweep_file.parent)}
             write_json(self.folder / "cell.json", record | {"finished": False})
             command = [sys.executable, "-m", "llmrl_nb.sweeps.execute", str(self.notebook), str(self.folder)]

@@ -30,7 +30,7 @@ def slots(parallel: int, cores: int, gpus: list[str]) -> list[dict[str, str]]:
 
 
 def run_cells(cells: list[Cell], parallel: int | None) -> Generator[tuple[Cell, str | None], None, None]:
-    """Yields each cell as it ends, with why it failed. By default one runs for each GPU, or else for every two cores."""
+    """Yields each cell as it ends, with why it failed. By default, one runs per GPU or else per two cores."""
     gpus, cores = visible_gpus(), usable_cores()
     parallel = parallel or len(gpus) or max(cores // 2, 1)
     free: SimpleQueue[dict[str, str]] = SimpleQueue()

@@ -31,9 +31,7 @@ def run_sweep(
     print(f"{len(plan.cells)} runs: {len(plan.cells) - len(left)} finished, {len(left)} to run", flush=True)
     if dry_run:
         for cell in left:
-            print(
-                f"{'resume' if cell.folder.exists() else 'start '} {cell.name} {json.dumps(cell.parameters, sort_keys=True)}"
-            )
+            print("resume" if cell.folder.exists() else "start ", cell.name, json.dumps(cell.parameters))
         return 0
     parallel, failed = parallel or plan.parallel, 0
     ending = (

@@ -22,7 +22,7 @@ PROBES = {"constant": {"rule": "always"}, "state": {}, "delayed": {"delay": 1}}
 def test_probe_is_solved(tiny, name, mode, probe):
     agent, task = rl.Agent(tiny, mode, max_new_tokens=8, lora_layers=None), Lamp(**PROBES[probe])
     algorithm = ALGORITHMS[name](lr=3e-3, episodes=64, entropy=0)
-    run = rl.train(agent, task, algorithm, 20, warm_start=40, checkpoint_every=99, progress=False)
+    run = rl.train(agent, task, algorithm, 30, warm_start=60, checkpoint_every=99, progress=False)
     assert run.summary["before"]["mean_return"] < 0.7
     assert run.summary["after"]["mean_return"] > 0.9
 
@@ -38,7 +38,9 @@ def test_the_real_model_beats_the_best_constant_action(real):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "mistral", "granite"])
 def test_before_the_first_step_the_ratio_is_1_and_the_kl_0(tiny_folder, architecture, mode, temperature):
-    agent = rl.Agent(tiny_folder(architecture), mode, temperature=temperature, max_new_tokens=5, history=1, dtype="float32")
+    agent = rl.Agent(
+        tiny_folder(architecture), mode, temperature=temperature, max_new_tokens=5, history=1, dtype="float32"
+    )
     episodes = play(disturb(agent), Lamp(delay=2, max_invalid=2), starts(0, range(6)))
     turns = [turn for episode in episodes for turn in episode.turns]
     sampled = [log_prob for turn in turns for log_prob in turn.log_probs]
@@ -72,7 +74,14 @@ def test_the_critic_learns_what_follows_a_time_limit(tiny):
 def test_a_kl_penalty_holds_the_policy_and_an_entropy_bonus_spreads_it(tiny):
     def odds(**settings):
         agent, task = rl.Agent(tiny), Lamp(rule="always")
-        rl.train(agent, task, rl.REINFORCE(lr=3e-3, episodes=128, **{"entropy": 0} | settings), 20, warm_start=40, progress=False)
+        rl.train(
+            agent,
+            task,
+            rl.REINFORCE(lr=3e-3, episodes=128, **{"entropy": 0} | settings),
+            20,
+            warm_start=40,
+            progress=False,
+        )
         return agent.action_probabilities(task, [0, 1])[:, 1].mean()
 
     assert odds() > 0.95

@@ -86,7 +86,9 @@ def test_a_model_without_a_chat_template_is_refused_or_given_one(tmp_path):
     assert "\nAssistant:\nAgainst" in turn.prompt
 
 
-@pytest.mark.parametrize(("features", "expected"), [({"avx2": True}, torch.float32), ({"amx_bf16": True}, torch.bfloat16)])
+@pytest.mark.parametrize(
+    ("features", "expected"), [({"avx2": True}, torch.float32), ({"amx_bf16": True}, torch.bfloat16)]
+)
 def test_auto_takes_bfloat16_only_where_it_is_native(monkeypatch, features, expected):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
     assert devices.pick_dtype("auto", torch.device("cpu")) == expected

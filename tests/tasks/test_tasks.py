@@ -49,7 +49,9 @@ def test_every_blackjack_state_has_its_own_words_and_none_advises():
     assert not any(action in text for text in {*texts, task.system_prompt} for action in task.actions)
 
 
-@given(st.lists(st.floats(0.001, 3), min_size=4, max_size=4), st.lists(st.sampled_from([-1, 1]), min_size=4, max_size=4))
+@given(
+    st.lists(st.floats(0.001, 3), min_size=4, max_size=4), st.lists(st.sampled_from([-1, 1]), min_size=4, max_size=4)
+)
 def test_cartpoles_words_mirror_with_the_state(sizes, signs):
     task, state = rl.make_task("cartpole"), np.multiply(sizes, signs) + 1e-7
     mirrored = task.describe(state).replace("left", "#").replace("right", "left").replace("#", "right")
@@ -57,7 +59,11 @@ def test_cartpoles_words_mirror_with_the_state(sizes, signs):
 
 
 def test_cartpole_in_numbers():
-    assert rl.make_task("cartpole", wording="numbers").describe([0.1, -2, 0.03333, 4]).endswith("0.100, -2.000, 0.033, 4.000")
+    assert (
+        rl.make_task("cartpole", wording="numbers")
+        .describe([0.1, -2, 0.03333, 4])
+        .endswith("0.100, -2.000, 0.033, 4.000")
+    )
 
 
 @pytest.mark.parametrize("reply", ["right", " RIGHT", "Right.", "**RIGHT**", "Action: right\n", "'right'"])
@@ -87,4 +93,6 @@ def test_bad_names(name, options, message):
 
 def test_tasks_and_runs_need_no_torch():
     code = "import sys, llmrl_nb as rl; rl.make_task('blackjack'); rl.load_run, rl.plot, rl.watch, rl.compare"
-    assert subprocess.run([sys.executable, "-c", code + "; sys.exit('torch' in sys.modules)"], check=False).returncode == 0
+    assert (
+        subprocess.run([sys.executable, "-c", code + "; sys.exit('torch' in sys.modules)"], check=False).returncode == 0
+    )

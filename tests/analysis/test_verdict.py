@@ -1,0 +1,93 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import llmrl_nb as rl
+from llmrl_nb.__main__ import main
+from llmrl_nb.analysis.intervals import mean_interval, rate_interval
+from llmrl_nb.analysis.verdict import verdicts
+
+NOISE = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "skewed": lambda rng, shape: rng.lognormal(size=shape),
+    "all or nothing": lambda rng, shape: rng.choice([0.14, 0.98], size=shape) + rng.normal(0, 0.02, shape),
+    "at a ceiling": lambda rng, shape: np.minimum(rng.normal(500, 30, shape), 500),
+}
+
+
+def scores(table):
+    return {f"arm {index}": dict(enumerate(row)) for index, row in enumerate(table)}
+
+
+@pytest.mark.parametrize(("arms", "seeds"), [(2, 3), (3, 3), (2, 8)])
+@pytest.mark.parametrize("noise", NOISE)
+def test_equal_arms_are_called_different_at_most_about_5_per_cent_of_the_time(noise, arms, seeds):
+    rng = np.random.default_rng(0)
+    tables = NOISE[noise](rng, (2000, arms, seeds)) + rng.normal(size=(2000, 1, seeds))  # a seed's shared luck
+    wrong = np.array([[verdict.outcome == "better" for verdict in verdicts(scores(table))] for table in tables])
+    print(f"{noise}, {arms} arms, {seeds} seeds: {wrong.mean():.1%} a pair, {wrong.any(axis=1).mean():.1%} for any")
+    assert wrong.mean() < 0.06  # 5%, and two standard errors of this simulation
+    # Three coin flips against three differ on every one in 1 pair of 32. No test can see through that.
+    assert wrong.any(axis=1).mean() < (0.10 if noise == "all or nothing" and arms == 3 else 0.06)
+
+
+def test_a_real_difference_is_found_despite_shared_luck():
+    rng = np.random.default_rng(0)
+    tables = rng.normal(size=(300, 2, 3)) + 50 * rng.normal(size=(300, 1, 3)) + [[0], [6]]
+    assert (
+        np.mean([str(verdicts(scores(table))[0]).startswith("arm 1 is better than arm 0") for table in tables]) > 0.85
+    )
+
+
+def test_the_tests_match_scipy():
+    a, b = [3.0, 4.5, 5.0, 7.0], [1.0, 4.0, 2.0, 2.5]
+    paired, apart = verdicts(scores([a, b]))[0], verdicts({"a": dict(enumerate(a)), "b": dict(enumerate(b, 9))})[0]
+    for ours, theirs in ((paired, stats.ttest_rel(a, b)), (apart, stats.ttest_ind(a, b, equal_var=False))):
+        assert (ours.p, *ours.interval) == pytest.approx((theirs.pvalue, *theirs.confidence_interval()))
+    assert mean_interval(a) == pytest.approx(tuple(stats.ttest_1samp(a, 0).confidence_interval()))
+
+
+def test_edge_cases():
+    assert verdicts(scores([[1, 2], [90, 91]]))[0].outcome == "too few seeds to tell"
+    assert verdicts(scores([[500] * 3] * 2))[0].outcome == "no clear difference"
+    assert rate_interval(20, 20) == pytest.approx((0.8389, 1), abs=1e-4)
+
+
+@pytest.fixture
+def study(tiny, tmp_path):
+    for name, lr in (("slow", 0.0), ("fast", 1e-3)):
+        for seed in range(3):
+            options = {"seed": seed, "eval_episodes": 8, "run_dir": f"study/{name}{seed}/main", "progress": False}
+            rl.train(rl.Agent(tiny), rl.make_task("blackjack"), rl.PPO(episodes=8, lr=lr), 2, **options)
+    return tmp_path / "study"
+
+
+def test_compare_groups_runs_by_their_settings_and_pairs_their_evaluation(study):
+    comparison = rl.compare(study)
+    assert comparison.table["seeds"].to_dict() == {"PPO algorithm.lr=0.001": 3, "PPO algorithm.lr=0.0": 3}
+    assert "3 paired seeds" in comparison.verdict
+    slow, fast = ([e.seed for e in rl.load_run(study / name / "main").episodes()] for name in ("slow1", "fast1"))
+    assert slow == fast
+    afters = [rl.load_run(study / f"slow{seed}/main").summary["after"]["mean_return"] for seed in range(3)]
+    assert comparison.table["after"].iloc[1] == pytest.approx(np.mean(afters))
+    (study / "fast2/main/summary.json").unlink()
+    assert "too few seeds" in rl.compare(study).verdict
+    assert "unfinished: fast2/main" in repr(rl.compare(study))
+    with pytest.raises(ValueError, match="Did you mean 'success_rate'"):
+        rl.compare(study, metric="success")
+
+
+def test_the_report_keeps_arm_names_as_text(study, capsys):
+    for cell in study.iterdir():
+        name = "=1+1" if cell.name.startswith("slow") else "<script>$x^$"
+        (cell / "cell.json").write_text(json.dumps({"arm": name}), encoding="utf-8")
+    assert main(["report", str(study)]) == 0
+    assert "paired seeds" in capsys.readouterr().out
+    table = pd.read_csv(study / "report/table.csv")
+    assert set(table["arm"]) == {"'=1+1", "<script>$x^$"}
+    assert {"low", "high", "efficiency_env_steps", "efficiency_tokens", "efficiency_seconds"} < set(table)
+    assert "<script>" not in (study / "report/report.html").read_text(encoding="utf-8")
+    assert main(["report", "nowhere"]) == 2

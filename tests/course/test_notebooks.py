@@ -1,0 +1,135 @@
+"""Every notebook under papermill, as saved, and from an installed wheel."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import nbformat
+import papermill
+import pytest
+from helpers import ROOT
+
+import llmrl_nb as rl
+from llmrl_nb.course.parameters import declared
+from llmrl_nb.course.settings import PROFILES, resolve
+
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+each_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
+STANDARD = {"profile", "seed", "model", "algorithm", "updates", "device", "overrides", "run_dir", "lesson", "retrain"}
+
+
+def execute(notebook, **parameters):
+    return papermill.execute_notebook(notebook, "out.ipynb", {"run_dir": "run"} | parameters, progress_bar=False)
+
+
+def assert_clean(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert outputs
+    assert not [output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"]
+    assert "jupyter.widget" not in json.dumps(outputs)
+
+
+@each_notebook
+def test_smoke_profile(notebook):
+    assert_clean(execute(notebook, profile="smoke"))
+    assert rl.load_run("run/main").finished
+
+
+@each_notebook
+def test_gpu_profile_with_a_tiny_model(notebook, tiny_folder):
+    execute(notebook, profile="gpu", model=tiny_folder(), updates=1, lesson=False, overrides="train.eval_episodes: 4")
+    assert len(rl.load_run("run/main").metrics) == 1
+
+
+@each_notebook
+def test_saved_with_the_outputs_of_a_laptop_run(notebook):
+    saved, text = nbformat.read(notebook, as_version=4), notebook.read_text(encoding="utf-8")
+    assert_clean(saved)
+    assert all(cell.execution_count for cell in saved.cells if cell.cell_type == "code")
+    assert "injected-parameters" not in text and "widgets" not in saved.metadata
+    assert not re.search(r"/(home|root|tmp|work|Users)/", re.sub(r"[A-Za-z0-9+/=]{200,}", "", text))
+    assert len(text) < 1.5e6
+    assert set(declared(notebook)) >= STANDARD
+
+
+@each_notebook
+@pytest.mark.parametrize("profile", PROFILES)
+def test_every_profile_takes_every_algorithm_and_mode(notebook, profile):
+    for algorithm in ("PPO", "GRPO", "REINFORCE"):
+        for mode in ("choose", "direct", "reason"):
+            settings = resolve(notebook.stem, {"profile": profile, "algorithm": algorithm, "mode": mode, "seed": 4})
+            assert (type(settings.algorithm).__name__, settings.agent["mode"]) == (algorithm, mode)
+            assert settings.agent["seed"] == settings.train["seed"] == 4
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    ["algorithm.lr: 3e-5", "{algorithm: {lr: 3e-5}}", {"algorithm.lr": "3e-5"}, {"algorithm": {"lr": 3e-5}}],
+)
+def test_overrides_as_text_or_a_dict(overrides):
+    assert resolve("02_blackjack", {"overrides": overrides}).algorithm.lr == 3e-5
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"profile": "labtop"}, "Did you mean 'laptop'"),
+        ({"algorithm": "gpro"}, "Did you mean 'grpo'"),
+        ({"mode": "chose"}, "Did you mean 'choose'"),
+        ({"lesson": "nope"}, "True or False"),
+        ({"updates": -1}, "updates must be"),
+        ({"overrides": {"lr": 1}}, "Did you mean 'algorithm.lr'"),
+        ({"overrides": {"agent.histroy": 1}}, "Did you mean 'history'"),
+        ({"overrides": {"task.system_promt": ""}}, "Did you mean 'system_prompt'"),
+        ({"overrides": "algorithm.lr=1"}, "name: value"),
+    ],
+)
+def test_bad_parameters(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        resolve("02_blackjack", parameters)
+
+
+def test_plain_papermill_refuses_a_misspelt_parameter_before_any_model_loads():
+    command = [sys.executable, "-m", "papermill", NOTEBOOKS[0], "out.ipynb", "-p", "sede", "1", "-p", "model", "./none"]
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+    assert result.returncode == 1
+    assert "Unknown notebook parameter 'sede'. Did you mean 'seed'?" in result.stderr
+    assert not Path("runs").exists()
+
+
+def test_every_saved_run_opens():
+    folders = [path.parent for path in ROOT.glob("data/runs/**/config.json")]
+    assert len(folders) >= 9
+    for folder in folders:
+        run, cell = rl.load_run(folder), json.loads((folder.parent / "cell.json").read_text(encoding="utf-8"))
+        assert len(run.metrics) == run.config["train"]["updates"]
+        assert run.summary["env_steps"] == run.metrics["env_steps"].iloc[-1]
+        assert run.load_task().settings["name"] == run.config["task"]["name"]
+        assert re.fullmatch("[0-9a-f]{12}", cell["commit"])
+        assert (ROOT / "data/sweeps" / cell["sweep_file"]).is_file()
+    assert sum(path.stat().st_size for path in ROOT.glob("data/**/*")) < 20e6
+
+
+def test_a_wheel_carries_the_course_and_init_copies_it_out(tiny_folder, tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    zipfile.ZipFile(next(Path("dist").glob("*.whl"))).extractall("site")
+    variables = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+
+    def python(*arguments, **options):
+        return subprocess.check_output([sys.executable, *arguments], env=variables, encoding="utf-8", **options)
+
+    assert "_course" in python("-c", "from llmrl_nb.course.files import home; print(home())")
+    python("-m", "llmrl_nb", "init", "my course")
+    copied = sorted(Path("my course/notebooks").iterdir())
+    assert [path.name for path in copied] == [path.name for path in NOTEBOOKS]
+    options = ["-p", "profile", "smoke", "-p", "model", tiny_folder(), "-p", "algorithm", "REINFORCE"]
+    python("-m", "papermill", "02_blackjack.ipynb", "out.ipynb", *options, cwd="my course/notebooks")
+    assert rl.load_run("my course/notebooks/runs/02_blackjack-001/main").config["algorithm"]["name"] == "REINFORCE"
+    copied[0].write_text("my notes", encoding="utf-8")
+    assert "Copied 0 files" in python("-m", "llmrl_nb", "init", "my course")
+    assert copied[0].read_text(encoding="utf-8") == "my notes"

@@ -1,0 +1,78 @@
+"""A stopped and resumed run ends exactly as an unbroken one, and two processes as one."""
+
+import errno
+import subprocess
+
+import pandas as pd
+import pytest
+import torch
+from helpers import Lamp, final_weights, script, stopping_at, timeless
+from train_script import CASES, train
+
+import llmrl_nb as rl
+from llmrl_nb.runs import checkpoints
+
+
+def assert_identical(a, b):
+    assert torch.equal(final_weights(a.path), final_weights(b.path))
+    assert timeless(a).equals(timeless(b))
+    assert a.summary | {"train_seconds": 0} == b.summary | {"train_seconds": 0}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_resume_is_exact(tiny_folder, case):
+    whole = train(tiny_folder(), "whole", case, 7)
+    for update in (1, 3, 6):
+        with pytest.raises(KeyboardInterrupt), stopping_at(update):
+            train(tiny_folder(), "broken", case, 7)
+        assert len(rl.load_run("broken").metrics) == update
+        with (whole.path.parent / "broken/metrics.jsonl").open("a", encoding="utf-8") as file:
+            file.write('{"update": 9, "torn')
+    assert_identical(whole, train(tiny_folder(), "broken", case, 7))
+
+
+def test_a_full_disk_loses_nothing_that_was_saved(tiny_folder, monkeypatch):
+    def fill(tensors, path):
+        if "update-000004" in str(path):
+            path.write_bytes(b"half")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save_file(tensors, path)
+
+    save_file = checkpoints.save_file
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space left.*earlier ones are intact"):
+        patch.setattr(checkpoints, "save_file", fill)
+        train(tiny_folder(), "full", "horizon", 5)
+    assert rl.load_run("full").checkpoints[-1].name == "update-000002"
+    assert_identical(train(tiny_folder(), "whole", "horizon", 5), train(tiny_folder(), "full", "horizon", 5))
+
+
+@pytest.mark.parametrize("block", [0, 2])
+@pytest.mark.parametrize("call", [2, 5, 9])
+def test_an_interrupt_inside_the_model_leaves_a_usable_agent(tiny, block, call, capsys):
+    agent, task, calls = rl.Agent(tiny, history=1), rl.make_task("cartpole"), iter(range(10**6))
+
+    def interrupt(*_):
+        if next(calls) == call:
+            raise KeyboardInterrupt
+
+    with agent.model.path.blocks[block].mlp.register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        rl.train(agent, task, rl.PPO(kl=0.1), 3, run_dir="run", eval_episodes=2, progress=False)
+    assert "resumes" in capsys.readouterr().err
+    assert "unfinished" in repr(rl.load_run("run"))
+    assert rl.plot(rl.load_run("run")).axes
+    cached = agent.action_probabilities(Lamp(), [0, 1])
+    agent.model.forget()
+    agent.model.path = None
+    assert cached == pytest.approx(agent.action_probabilities(Lamp(), [0, 1]), abs=1e-5)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_two_processes_train_as_one(tiny_folder, tmp_path, case):
+    subprocess.run(script(tiny_folder(), tmp_path / "two", case, 3, processes=2), check=True, timeout=600)
+    start = final_weights(train(tiny_folder(), "none", case, 0).path)
+    one, two = train(tiny_folder(), "one", case, 3), rl.load_run("two")
+    assert two.config["hardware"]["processes"] == 2
+    pd.testing.assert_frame_equal(timeless(one), timeless(two), atol=1e-3, rtol=2e-2)
+    moved = (final_weights("one") - start).abs()
+    assert (final_weights("one") - final_weights("two")).abs().median() < 0.01 * moved.median()
+    assert (final_weights("one") - final_weights("two")).norm() < 0.02 * moved.norm()

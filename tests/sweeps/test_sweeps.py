@@ -1,0 +1,138 @@
+import json
+from pathlib import Path
+
+import nbformat
+import pytest
+from helpers import ROOT
+
+from llmrl_nb.__main__ import main
+from llmrl_nb.sweeps import local, slurm
+from llmrl_nb.sweeps.plan import read_plan
+
+CLEAN = """notebook: 02_blackjack
+parameters:
+  algorithm.lr: 3e-5
+  updates: None
+arms:
+  ppo: {algorithm: PPO}
+  grpo:
+    algorithm: grpo
+    overrides: {algorithm: {group_size: 2}}
+grid:
+  seed: [0, 1]
+  agent.history: 1
+"""
+BODY = """
+import os, pathlib, time
+folder = pathlib.Path(run_dir)
+began = time.time()
+time.sleep(1)
+with open(folder / "calls.txt", "a") as file:
+    print(began, time.time(), os.environ["OMP_NUM_THREADS"], repr(word), file=file)
+assert seed != 1 or (folder / "mended").exists(), "seed 1 is cursed"
+"""
+
+
+def plan(text, encoding="utf-8"):
+    Path("sweep.yaml").write_bytes(text.encode(encoding))
+    return read_plan(Path("sweep.yaml"), Path("out"))
+
+
+@pytest.fixture
+def toy():
+    """A sweep of a notebook that loads no model."""
+    parameters = nbformat.v4.new_code_cell("seed = 0\nword = ''\nrun_dir = None", metadata={"tags": ["parameters"]})
+    notebook = nbformat.v4.new_notebook(cells=[parameters, nbformat.v4.new_code_cell(BODY)])
+    notebook.metadata["kernelspec"] = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(notebook, "toy.ipynb")
+    text = "notebook: toy.ipynb\narms: {'../a {b}': {word: \"é'; $(x) #\"}}\ngrid: {seed: [0, 1, 2]}\n"
+    Path("toy.yaml").write_text(text, encoding="utf-8")
+    return ["sweep", "toy.yaml", "--out", "my {runs}"]
+
+
+def test_a_file_as_people_type_it():
+    cells = plan(CLEAN).cells
+    assert [cell.name for cell in cells[:2]] == ["ppo,agent.history=1/seed=0", "grpo,agent.history=1/seed=0"]
+    overrides = {"algorithm.lr": 3e-5, "algorithm.group_size": 2, "agent.history": 1}
+    assert cells[3].parameters == {
+        "lesson": False,
+        "updates": None,
+        "algorithm": "grpo",
+        "seed": 1,
+        "overrides": overrides,
+    }
+    assert plan("\ufeff" + CLEAN.replace("\n", "  \r\n\r\n")).cells == cells
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("grid:", "gird:", "top level.*Did you mean 'grid'"),
+        ("02_blackjack", "02_blakjack", "notebook.*Did you mean '02_blackjack'"),
+        ("updates:", "update:", "parameters.*Did you mean 'updates'"),
+        ("algorithm.lr", "algorithm.lrr", "Did you mean 'lr'"),
+        ("PPO", "pop", "ppo.*Unknown algorithm"),
+        ("group_size: 2", "group_size: 1", "grpo.*group of one"),
+        ("[0, 1]", "[0, 0]", "share the folder"),
+        ("[0, 1]", "0, 1", r"grid.*\[0, 1, 2\]"),
+        ("[0, 1]", "[]", "grid: seed has no values"),
+        ("[0, 1]", str(list(range(5001))), "10,002 runs.*limit is 10,000"),
+        ("[0, 1]", "[0, 1", r"line \d+"),
+        ("  grpo:", "  ppo:", "line 7.*'ppo' is given twice"),
+        ("{algorithm: PPO}", "PPO", "arms.ppo.*pairs"),
+        ("{algorithm: PPO}", "{seed: 3}", "both by the arm and by the grid"),
+        ("updates: None", "run_dir: x", "--out"),
+        ("grid:", "slurm: {minuts: 5}\ngrid:", "slurm.*Did you mean 'minutes'"),
+        ("grid:", "parallel: 0\ngrid:", "parallel"),
+    ],
+)
+def test_mistakes_name_the_file_and_the_key(old, new, message):
+    with pytest.raises(ValueError, match=f"sweep.yaml, .*{message}"):
+        plan(CLEAN.replace(old, new))
+
+
+def test_a_file_that_is_not_utf_8():
+    with pytest.raises(ValueError, match=r"sweep.yaml is not UTF-8"):
+        plan(CLEAN, "utf-16")
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("data/sweeps/*.yaml")), ids=lambda file: file.stem)
+def test_the_shipped_sweeps_pass_a_dry_run(file, capsys):
+    assert main(["sweep", str(file), "--dry-run"]) == 0
+    assert "start " in capsys.readouterr().out
+    assert not Path("runs").exists()
+
+
+def test_cores_and_gpus_are_shared_out():
+    shares = local.slots(3, cores=16, gpus=["4", "7"])
+    assert [(s["OMP_NUM_THREADS"], s["CUDA_VISIBLE_DEVICES"]) for s in shares] == [("5", "4"), ("5", "7"), ("5", "4")]
+    assert local.slots(4, cores=2, gpus=[])[0] == {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+def test_one_failure_stops_nothing_and_a_second_go_does_only_what_is_left(toy, capsys):
+    def calls():
+        return [path.read_text(encoding="utf-8").splitlines() for path in sorted(Path(toy[-1]).rglob("calls.txt"))]
+
+    assert main([*toy, "--parallel", "2"]) == 1
+    assert "FAILED: AssertionError: seed 1 is cursed" in capsys.readouterr().out
+    assert len(list(Path(toy[-1]).glob("*/*/notebook.ipynb"))) == 3
+    spans = [tuple(map(float, lines[0].split()[:2])) for lines in calls()]
+    assert max(sum(start <= moment < end for start, end in spans) for moment, _ in spans) <= 2
+    assert calls()[0][0].endswith(repr("é'; $(x) #"))
+    (next(Path(toy[-1]).glob("*/seed=1")) / "mended").touch()
+    assert main(toy) == 0
+    assert list(map(len, calls())) == [1, 2, 1]
+    Path("toy.yaml").write_text(Path("toy.yaml").read_text(encoding="utf-8").replace("é", "e"), encoding="utf-8")
+    assert main(toy) == 2
+    assert "other settings: word was" in capsys.readouterr().err
+
+
+@pytest.mark.skipif("sys.platform == 'win32'", reason="submitit needs Unix signals")
+def test_the_submitit_path_with_its_local_executor(toy):
+    found = read_plan(Path("toy.yaml"), Path("out"))
+    endings = {
+        cell.folder.name: error
+        for cell, error in slurm.run_cells(found.cells[:2], 2, found.slurm, Path("out").absolute(), "local")
+    }
+    assert endings["seed=0"] is None and "cursed" in endings["seed=1"]
+    assert json.loads((found.cells[0].folder / "cell.json").read_text(encoding="utf-8"))["finished"]
