@@ -3,19 +3,20 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from llmrl_nb.agent import Agent
 from llmrl_nb.checks import check_count, check_name
 from llmrl_nb.course import typed_yaml
 from llmrl_nb.course.files import home
 from llmrl_nb.course.parameters import injected
-from llmrl_nb.learning.algorithms import ALGORITHMS, Algorithm
-from llmrl_nb.learning.loop import train
 from llmrl_nb.runs.folder import SECTIONS, numbered_folder
 from llmrl_nb.tasks import make_task
 from llmrl_nb.tasks.base import MODES
+
+if TYPE_CHECKING:
+    from llmrl_nb.learning.algorithms import Algorithm
 
 PROFILES = ("smoke", "laptop", "gpu")
 # The settings that each plain parameter stands for.
@@ -36,7 +37,7 @@ class Settings:
 
     task: dict[str, Any]
     agent: dict[str, Any]
-    algorithm: Algorithm
+    algorithm: "Algorithm"
     train: dict[str, Any]
     folder: Path
     profile: str
@@ -72,12 +73,17 @@ def read_settings(notebook: str, namespace: Mapping[str, Any]) -> Settings:
 
 def resolve(notebook: str, parameters: Mapping[str, Any]) -> Settings:
     """Later wins: the profile file's `all`, the profile, their `when` blocks, the parameters, the overrides."""
+    # Imported here, so that the commands which never get this far do not wait for torch.
+    from llmrl_nb.agent import Agent
+    from llmrl_nb.learning.algorithms import ALGORITHMS
+    from llmrl_nb.learning.loop import train
+
     profile = str(parameters.get("profile") or "laptop").lower()
     check_name("profile", profile, PROFILES)
     for flag in ("lesson", "retrain"):
         if parameters.get(flag) not in (True, False, None):
             raise ValueError(f"{flag} must be True or False, with a capital, not {parameters[flag]!r}.")
-    file = typed_yaml.read(home() / "data" / "profiles" / f"{notebook}.yaml")
+    file = _profiles(path := home() / "data" / "profiles" / f"{notebook}.yaml", path.stat().st_mtime_ns)
     blocks = [file.get("all", {}), file.get(profile, {})]
     asked = {
         key: parameters[name] for name, keys in PARAMETERS.items() for key in keys if parameters.get(name) is not None
@@ -127,6 +133,13 @@ def dotted(overrides: Any) -> dict[str, Any]:
     return {key: typed_yaml.retyped(value) for key, value in flat.items()}
 
 
+@lru_cache
+def _profiles(path: Path, modified: int) -> dict[str, Any]:
+    """Kept until the file changes, since a sweep resolves it for each of its runs."""
+    return typed_yaml.read(path)
+
+
+@lru_cache
 def _keywords(call: Any) -> list[str]:
     signature = inspect.signature(call.__init__ if isinstance(call, type) else call)  # type: ignore[misc]
     return [name for name in signature.parameters if name not in ("self", "agent", "task", "algorithm", "run_dir")]

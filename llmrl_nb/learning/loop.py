@@ -50,6 +50,8 @@ def train(
     """
     if not isinstance(algorithm, Algorithm):
         raise TypeError(f"algorithm must be one such as rl.PPO(), rl.GRPO() or rl.REINFORCE(), not {algorithm!r}.")
+    if not (isinstance(agent, Agent) and isinstance(task, Task)):
+        raise TypeError("train takes an rl.Agent(...) and then a task, such as rl.make_task('blackjack').")
     for name, count in {"updates": updates, "seed": seed, "warm_start": warm_start}.items():
         check_count(name, count, least=0)
     check_count("checkpoint_every", checkpoint_every)

@@ -7,7 +7,6 @@ from queue import SimpleQueue
 from threading import Event
 
 import psutil
-import torch
 
 from llmrl_nb.sweeps.cell import Cell
 
@@ -18,6 +17,8 @@ def usable_cores() -> int:
 
 
 def visible_gpus() -> list[str]:
+    import torch
+
     count = torch.cuda.device_count()
     return (os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))).split(",")[:count]
 
