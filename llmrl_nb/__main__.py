@@ -10,7 +10,7 @@ from llmrl_nb import __version__
 
 
 def init(arguments: argparse.Namespace) -> int:
-    from llmrl_nb.course.files import copy_to
+    from llmrl_nb.course_files import copy_to
 
     written, kept = copy_to(arguments.folder)
     print(f"Copied {written} files to {arguments.folder}" + (f", and left {kept} that were there." if kept else "."))

@@ -2,10 +2,8 @@
 
 import math
 import re
-from bisect import bisect
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +15,9 @@ from llmrl_nb.checks import check_count, check_name, check_number
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.model import LanguageModel
 from llmrl_nb.model.chat import Chat, Prompt, spaced
-from llmrl_nb.model.loading import load_tokenizer
+from llmrl_nb.model.loading import is_seq2seq, load_tokenizer
 from llmrl_nb.model.scoring import Scores, entropy, score_choices, score_replies
-from llmrl_nb.seeds import derive, uniform
+from llmrl_nb.seeds import derive, draw
 from llmrl_nb.tasks.base import MODES, Task
 
 MARKER = "Action:"  # in reason mode, what follows the last of these is the action
@@ -39,6 +37,7 @@ class Agent:
 
     `layout`: in "chat", each observation is a user message. In "transcript", the default unless the agent
     reasons, it is part of the assistant's own text, right before the action, where a small model can use it.
+    "numbered" is GLAM's plain list, with no chat template, and the default for an encoder-decoder model.
     """
 
     def __init__(
@@ -48,6 +47,7 @@ class Agent:
         seed: int = 0,
         *,
         history: int = 0,
+        scoring: str = "sum",
         temperature: float = 1.0,
         max_new_tokens: int | None = None,
         layout: str | None = None,
@@ -56,15 +56,16 @@ class Agent:
         lora_rank: int = 8,
         lora_alpha: float = 16,
         lora_layers: int | None = 2,
+        pretrained: bool = True,
         device: str = "auto",
         dtype: str = "auto",
     ) -> None:
         check_name("mode", mode, MODES)
-        self.mode, self.history, self.temperature = mode, history, temperature
+        check_name("scoring", scoring, ("sum", "token", "word"))
+        check_name("layout", layout or "chat", ("chat", "transcript", "numbered"))
+        self.mode, self.history, self.scoring, self.temperature = mode, history, scoring, temperature
         self.max_new_tokens = (48 if mode == "reason" else 8) if max_new_tokens is None else max_new_tokens
         self.instruction = INSTRUCTIONS[mode] if instruction is None else instruction
-        self.layout = layout or ("chat" if mode == "reason" else "transcript")
-        check_name("layout", self.layout, ("chat", "transcript"))
         for name, count in {"seed": seed, "history": history, "lora_rank": lora_rank}.items():
             check_count(name, count, least=0)
         check_count("lora_layers", 1 if lora_layers is None else lora_layers)
@@ -72,12 +73,17 @@ class Agent:
         check_number("temperature", temperature, zero=False)
         check_number("lora_alpha", lora_alpha, zero=False)
         if isinstance(model, LanguageModel):
-            self.chat = Chat(model.tokenizer, chat_template)
-        else:  # the tokenizer comes first, so that a model without a template is refused before its download
-            self.chat = Chat(load_tokenizer(model), chat_template)
-            model = LanguageModel(model, device, dtype)
+            tokenizer, seq2seq = model.tokenizer, model.seq2seq
+        else:  # the weights come last, so that a model without a template is refused before their download
+            tokenizer, seq2seq = load_tokenizer(model), is_seq2seq(model)
+        self.layout = layout or ("numbered" if seq2seq else "chat" if mode == "reason" else "transcript")
+        self.chat = Chat(tokenizer, chat_template, self.layout == "numbered", seq2seq)
+        if not isinstance(model, LanguageModel):
+            model = LanguageModel(model, device, dtype, pretrained=pretrained)
+        elif model.pretrained and not pretrained:
+            raise ValueError("This LanguageModel is already loaded. Pass pretrained=False to it, or give its name.")
         self.model = model.trainable(lora_rank, lora_alpha, lora_layers, seed)
-        self._fixed: dict[str, Any] = {"seed": seed, "chat_template": chat_template}
+        self._fixed: dict[str, Any] = {"seed": seed, "chat_template": chat_template, "pretrained": model.pretrained}
         self._fixed |= {"lora_rank": lora_rank, "lora_alpha": lora_alpha, "lora_layers": lora_layers}
         self._encode = lru_cache(maxsize=4096)(self.chat.prompt)
 
@@ -86,7 +92,7 @@ class Agent:
         """The arguments that build this agent again."""
         own = {
             name: getattr(self, name)
-            for name in ("mode", "history", "temperature", "max_new_tokens", "layout", "instruction")
+            for name in ("mode", "history", "scoring", "temperature", "max_new_tokens", "layout", "instruction")
         }
         return {"model": self.model.name, "dtype": str(self.model.dtype).removeprefix("torch.")} | own | self._fixed
 
@@ -103,9 +109,15 @@ class Agent:
             if self.layout == "chat":
                 chat = [item for a, b in zip(told, said, strict=True) for item in (("user", a), ("assistant", b))]
                 prompt = self._encode((("system", system), *chat[:-1]), prefill, tuple(task.actions))
+            elif self.layout == "numbered":
+                replies = [turn.reply for turn in past] + [""]
+                lines = [
+                    f"Observation {n}: {a}\nAction {n}:{b}" for n, (a, b) in enumerate(zip(told, replies, strict=True))
+                ]
+                prompt = self._encode((), "\n".join([system, *lines]), tuple(task.actions))
             else:
-                transcript = "\n".join(f"{a} {b}" for a, b in zip(told, said, strict=True))
-                prompt = self._encode((("system", system), ("user", "Play.")), transcript, tuple(task.actions))
+                transcript = "\n".join(f"{a} {b.lstrip()}" for a, b in zip(told, said, strict=True))
+                prompt = self._encode((("system", system), ("user", task.opening)), transcript, tuple(task.actions))
             reply = max(map(len, prompt.candidates)) if self.mode == "choose" else self.max_new_tokens
             if not past or len(prompt.ids) + reply <= self.model.context:
                 self.model.check_length(len(prompt.ids) + reply)
@@ -119,10 +131,11 @@ class Agent:
         turns = [Turn(e.observation, None, p.text, prompt_ids=p.ids) for e, p in zip(episodes, prompts, strict=True)]
         seeds = [derive(episode.seed, episode.number, len(episode.turns)) for episode in episodes]
         if self.mode == "choose":
-            policies = self.model.choose([(prompt.ids, prompt.candidates) for prompt in prompts], self.temperature)
-            for turn, prompt, (log_policy, value), seed in zip(turns, prompts, policies, seeds, strict=True):
+            for turn, prompt, (log_policy, value), seed in zip(
+                turns, prompts, self._choose(prompts), seeds, strict=True
+            ):
                 odds = tuple(map(math.exp, log_policy))
-                action = odds.index(max(odds)) if greedy else _draw(odds, uniform(seed))
+                action = odds.index(max(odds)) if greedy else draw(odds, seed)
                 turn.action, turn.log_probs, turn.value = action, (log_policy[action],), value
                 turn.candidates, turn.probabilities = prompt.candidates, odds
                 turn.reply, turn.reply_ids = spaced(prompt.text, task.actions[action]), prompt.candidates[action]
@@ -149,8 +162,9 @@ class Agent:
         """The turns' decisions under the present weights, with gradients, from the ids that were really used."""
         if self.mode != "choose":
             return score_replies(self.model, [(turn.prompt_ids, turn.reply_ids) for turn in turns], self.temperature)
-        log_policy, values = score_choices(self.model, [(t.prompt_ids, t.candidates) for t in turns], self.temperature)
-        actions = torch.tensor([[turn.action] for turn in turns], device=log_policy.device)
+        choices = [(turn.prompt_ids, turn.candidates) for turn in turns]
+        log_policy, values = score_choices(self.model, choices, self.temperature, self.scoring)
+        actions = torch.tensor([[turn.action or 0] for turn in turns], device=log_policy.device)
         return Scores(log_policy.gather(1, actions)[:, 0], entropy(log_policy), values)
 
     def values(self, task: Task, episodes: Sequence[Episode]) -> list[float]:
@@ -166,11 +180,7 @@ class Agent:
         if self.mode != "choose":
             raise ValueError(f"action_probabilities needs mode='choose'. In {self.mode} mode, use rl.evaluate.")
         prompts = [self.prompt(task, Episode(0, observation=observation)) for observation in observations]
-        policies = self.model.choose([(prompt.ids, prompt.candidates) for prompt in prompts], self.temperature)
-        return np.exp([log_policy for log_policy, _ in policies]).reshape(-1, len(task.actions))
+        return np.exp([log_policy for log_policy, _ in self._choose(prompts)]).reshape(-1, len(task.actions))
 
-
-def _draw(odds: Sequence[float], chance: float) -> int:
-    """The index on which `chance`, from [0, 1), falls."""
-    edges = list(accumulate(odds))
-    return bisect(edges, chance * edges[-1])
+    def _choose(self, prompts: Sequence[Prompt]) -> list[tuple[list[float], float]]:
+        return self.model.choose([(p.ids, p.candidates) for p in prompts], self.temperature, self.scoring)

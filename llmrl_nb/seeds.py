@@ -1,6 +1,9 @@
 """Randomness as a function of what is being decided, so that batching and resuming cannot change it."""
 
+from bisect import bisect
+from collections.abc import Sequence
 from hashlib import blake2b
+from itertools import accumulate
 
 
 def derive(*parts: object) -> int:
@@ -11,6 +14,12 @@ def derive(*parts: object) -> int:
 def uniform(*parts: object) -> float:
     """A number in [0, 1) that depends on `parts` alone."""
     return (derive(*parts) >> 11) / 2**53
+
+
+def draw(odds: Sequence[float], seed: int) -> int:
+    """An index, with a chance in proportion to its odds."""
+    edges = list(accumulate(odds))
+    return bisect(edges, uniform(seed) * edges[-1])
 
 
 def env_seed(seed: int, number: int, *, training: bool) -> int:

@@ -10,7 +10,7 @@ import gymnasium
 import torch
 from safetensors.torch import load_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
 
 import llmrl_nb as rl
 from llmrl_nb.runs.recorder import Recorder
@@ -41,11 +41,26 @@ ARCHITECTURES = {
 }
 
 
-def build_model(folder, architecture="llama", template=TEMPLATE):
+def build_tokenizer(folder, template):
     tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, unk_token="<unk>"))
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.WhitespaceSplit(), decoders.WordPiece(cleanup=False)
     fast = PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>", chat_template=template)
     fast.save_pretrained(folder)
+
+
+def build_seq2seq(folder):
+    build_tokenizer(folder, template=None)
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4}
+    config = AutoConfig.for_model("t5", vocab_size=len(WORDS), decoder_start_token_id=0, **sizes)
+    torch.manual_seed(0)
+    network = AutoModelForSeq2SeqLM.from_config(config)
+    network.get_output_embeddings().weight.data *= 3
+    network.save_pretrained(folder)
+    return str(folder)
+
+
+def build_model(folder, architecture="llama", template=TEMPLATE):
+    build_tokenizer(folder, template)
     ids = {"vocab_size": len(WORDS), "eos_token_id": 1, "bos_token_id": None, "pad_token_id": None}
     config = AutoConfig.for_model(architecture, initializer_range=0.2, **ids, **ARCHITECTURES[architecture])
     torch.manual_seed(0)

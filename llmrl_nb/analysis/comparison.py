@@ -113,11 +113,12 @@ def compare(folder: str | Path, metric: str = "mean_return") -> Comparison:
 def curve(run: Run, x: str, grid: NDArray[Any]) -> NDArray[Any]:
     """The run's training return at each point of `grid`."""
     known = run.metrics.reindex(columns=[x, "mean_return"]).dropna()
-    return np.interp(grid, known[x], known["mean_return"]) if len(known) else np.full(len(grid), np.nan)
+    return np.interp(grid, known[x], known["mean_return"]) if known[x].any() else np.full(len(grid), np.nan)
 
 
 def _grid(runs: list[Run], x: str) -> NDArray[Any]:
-    return np.linspace(0, min((run.summary or {})["train_seconds" if x == "seconds" else x] for run in runs), 200)
+    spent = ((run.summary or {})["train_seconds" if x == "seconds" else x] for run in runs)
+    return np.linspace(0, min(filter(None, spent), default=0), 200)  # a baseline with no language model has no tokens
 
 
 def _short(number: float) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from llmrl_nb.analysis.intervals import mean_interval, rate_interval
 from llmrl_nb.baselines import ConstantAgent, RandomAgent
+from llmrl_nb.baselines.bot import Bot
 from llmrl_nb.checks import check_count
 from llmrl_nb.episodes import Episode
 from llmrl_nb.rollout import Player, play, starts
@@ -78,4 +79,6 @@ def baseline_returns(task: Task, episodes: int, seed: int) -> dict[str, float]:
     constants = {f"always {name}": score(ConstantAgent(i), np.eye(count)[i]) for i, name in enumerate(task.actions)}
     best = max(constants, key=constants.__getitem__)
     scores = {"random": score(RandomAgent(), np.full(count, 1 / count)), best: constants[best]}
+    if task.name == "babyai":
+        scores["bot"] = played(Bot())
     return scores if task.optimum is None else scores | {"optimum": task.optimum}

@@ -7,11 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from llmrl_nb import typed_yaml
 from llmrl_nb.checks import check_count, check_name
-from llmrl_nb.course import typed_yaml
-from llmrl_nb.course.files import home
 from llmrl_nb.course.parameters import injected
+from llmrl_nb.course_files import home
 from llmrl_nb.runs.folder import SECTIONS, numbered_folder
+from llmrl_nb.runs.run import Run
 from llmrl_nb.tasks import make_task
 from llmrl_nb.tasks.base import MODES
 
@@ -28,6 +29,8 @@ PARAMETERS = {
     "device": ("agent.device",),
     "mode": ("agent.mode",),
     "wording": ("task.wording",),
+    "level": ("task.level",),
+    "distractors": ("task.distractors",),
 }
 
 
@@ -59,23 +62,36 @@ class Settings:
         return folder
 
 
-def read_settings(notebook: str, namespace: Mapping[str, Any]) -> Settings:
-    """Check the notebook's parameters, which `namespace` holds, and make its folder. No model is loaded."""
+def read_settings(notebook: str, namespace: Mapping[str, Any], source: Run | None = None) -> Settings:
+    """Check the notebook's parameters, which `namespace` holds, and make its folder. No model is loaded.
+
+    With a `source`, its task and agent lie under the profile, and training starts from its weights if they fit.
+    """
+    from llmrl_nb.model.loading import full_name
+
     given, known = injected(namespace.get("In", []))
     for name in given:
         check_name("notebook parameter", name, known)
-    settings = resolve(notebook, namespace)
+    saved = dotted({section: source.config[section] for section in ("task", "agent")}) if source else {}
+    if source and not source.checkpoints:
+        raise FileNotFoundError(f"{source.path} holds no language model's weights. Give a run that has checkpoints.")
+    settings = resolve(notebook, namespace, {key: value for key, value in saved.items() if key != "agent.dtype"})
+    if source:
+        fits = full_name(settings.agent["model"]) == saved["agent.model"]
+        settings.train["start_from"] = source.path if fits else None
     folder = namespace.get("run_dir")
     settings.folder = numbered_folder(notebook) if folder is None else Path(str(folder)).expanduser()
     settings.train["run_dir"] = settings.folder / "main"
     return settings
 
 
-def resolve(notebook: str, parameters: Mapping[str, Any]) -> Settings:
-    """Later wins: the profile file's `all`, the profile, their `when` blocks, the parameters, the overrides."""
+def resolve(notebook: str, parameters: Mapping[str, Any], base: dict[str, Any] | None = None) -> Settings:
+    """Later wins: `base`, the profile file's `all`, the profile, their `when` blocks, the parameters, the overrides."""
     # Imported here, so that the commands which never get this far do not wait for torch.
     from llmrl_nb.agent import Agent
+    from llmrl_nb.baselines.training import LEARNERS
     from llmrl_nb.learning.algorithms import ALGORITHMS
+    from llmrl_nb.learning.cloning import Cloning
     from llmrl_nb.learning.loop import train
 
     profile = str(parameters.get("profile") or "laptop").lower()
@@ -84,25 +100,27 @@ def resolve(notebook: str, parameters: Mapping[str, Any]) -> Settings:
         if parameters.get(flag) not in (True, False, None):
             raise ValueError(f"{flag} must be True or False, with a capital, not {parameters[flag]!r}.")
     file = _profiles(path := home() / "data" / "profiles" / f"{notebook}.yaml", path.stat().st_mtime_ns)
-    blocks = [file.get("all", {}), file.get(profile, {})]
+    blocks = [(base or {}) | file.get("all", {}), file.get(profile, {})]
     asked = {
         key: parameters[name] for name, keys in PARAMETERS.items() for key in keys if parameters.get(name) is not None
     }
     asked |= dotted(parameters.get("overrides"))
     chosen = blocks[0] | blocks[1] | asked
-    algorithm, mode = str(chosen["algorithm.name"]).lower(), str(chosen["agent.mode"]).lower()
-    check_name("algorithm", algorithm, ALGORITHMS)
+    algorithm, mode = str(chosen["algorithm.name"]).lower(), str(chosen.get("agent.mode", "choose")).lower()
+    kinds = ALGORITHMS | ({"cloning": Cloning, **LEARNERS} if file.get("baselines") else {})
+    check_name("algorithm", algorithm, kinds)
     check_name("mode", mode, MODES)
     flat: dict[str, Any] = {}
     for block in blocks:
         flat |= {key: value for key, value in block.items() if not key.startswith("when ")}
-        for case in (algorithm, mode, chosen.get("task.wording")):
+        room = chosen.get("task.level"), f"{chosen.get('task.distractors')} distractors"
+        for case in (*room, algorithm, mode, chosen.get("task.wording")):
             flat |= block.get(f"when {case}", {})
     parts: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
     for key, value in (flat | asked | {"agent.mode": mode}).items():
         section, _, name = key.partition(".")
         if section not in SECTIONS or not name:
-            sections = {"algorithm": ALGORITHMS[algorithm], "agent": Agent, "train": train}
+            sections = {"algorithm": kinds[algorithm], "agent": Agent, "train": train}
             names = [f"{part}.{name}" for part, call in sections.items() for name in _keywords(call)]
             names += [f"task.{name}" for name in make_task(flat["task.name"]).settings]
             check_name("setting", key, [name for name in names if name.endswith(f".{key}")] or names)
@@ -114,7 +132,7 @@ def resolve(notebook: str, parameters: Mapping[str, Any]) -> Settings:
     for name in ("seed", "updates"):
         check_count(name, parts["train"].get(name, 0), least=0)
     del parts["algorithm"]["name"]
-    built = ALGORITHMS[algorithm](**parts["algorithm"])
+    built = kinds[algorithm](**parts["algorithm"])
     return Settings(
         parts["task"], parts["agent"], built, parts["train"], Path(), profile, bool(parameters.get("retrain"))
     )

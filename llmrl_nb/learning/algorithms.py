@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, fields
 from itertools import groupby
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
 
+from llmrl_nb.agent import Agent
 from llmrl_nb.checks import check_count, check_name, check_number
 from llmrl_nb.episodes import Episode
 from llmrl_nb.learning import credit, losses
 from llmrl_nb.learning.credit import Array
+from llmrl_nb.rollout import Player
 
 
 class Credit(NamedTuple):
@@ -34,6 +36,11 @@ class Algorithm:
     max_kl: float | None = 0.03
     max_grad_norm: float = 1.0
     whiten: bool = True
+    unreported: ClassVar[tuple[str, ...]] = ()  # metrics that would mislead
+
+    def player(self, agent: Agent) -> Player:
+        """Who plays the training episodes."""
+        return agent
 
     def credit(self, episodes: list[Episode]) -> Credit:
         raise NotImplementedError

@@ -13,6 +13,7 @@ class Collector:
 
     def __init__(self, agent: Agent, task: Task, algorithm: Algorithm, seed: int, ranks: Ranks) -> None:
         self.agent, self.task, self.seed, self.ranks = agent, task, seed, ranks
+        self.player = algorithm.player(agent)
         self.count = algorithm.episodes or task.batch_episodes
         self.group_size: int = getattr(algorithm, "group_size", 1)
         self.horizon: int | None = getattr(algorithm, "horizon", None)
@@ -30,10 +31,10 @@ class Collector:
         """The episodes (or pieces) to learn from, and the whole episodes that ended."""
         agent, task, ranks = self.agent, self.task, self.ranks
         if self.horizon:
-            whole, pieces = play_horizon(agent, task, self.games, self.horizon, self.seed, self.count)
+            whole, pieces = play_horizon(self.player, task, self.games, self.horizon, self.seed, self.count)
         else:
             numbers = ranks.share(range(update * self.count, (update + 1) * self.count))
-            whole = pieces = play(agent, task, starts(self.seed, numbers, self.group_size))
+            whole = pieces = play(self.player, task, starts(self.seed, numbers, self.group_size))
         if self.critic:  # a cut-off or a time limit is not the end of the world: ask what would have followed
             cut = [index for index, episode in enumerate(whole) if not episode.terminated]
             for index, value in zip(cut, agent.values(task, [whole[index] for index in cut]), strict=True):

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from llmrl_nb.agent import Agent
+from llmrl_nb.baselines.small import SmallLearner
 from llmrl_nb.checks import check_count, check_name
 from llmrl_nb.episodes import Episode
 from llmrl_nb.learning.algorithms import Algorithm
@@ -50,6 +51,8 @@ def train(
     """
     if not isinstance(algorithm, Algorithm):
         raise TypeError(f"algorithm must be one such as rl.PPO(), rl.GRPO() or rl.REINFORCE(), not {algorithm!r}.")
+    if isinstance(algorithm, SmallLearner):
+        raise TypeError(f"{type(algorithm).__name__} trains a network of its own. Use train_small(learner, task).")
     if not (isinstance(agent, Agent) and isinstance(task, Task)):
         raise TypeError("train takes an rl.Agent(...) and then a task, such as rl.make_task('blackjack').")
     for name, count in {"updates": updates, "seed": seed, "warm_start": warm_start}.items():
@@ -94,7 +97,7 @@ def train(
             batch, finished = collector.collect(update)
             rate = lr * schedule(update, updates)
             metrics = learner.update(batch, rate, derive("minibatches", seed, update))
-            recorder.log(describe(batch, finished) | metrics | {"lr": rate})
+            recorder.log(describe(batch, finished) | metrics | {"lr": rate} | dict.fromkeys(algorithm.unreported))
             if (update + 1) % checkpoint_every == 0 or update + 1 == updates:
                 recorder.checkpoint(learner, collector, (finished or batch)[:1])
         recorder.finish()

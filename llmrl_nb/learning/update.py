@@ -54,7 +54,7 @@ class Learner:
         metrics |= {"grad_norm": float(np.mean(norms)), "zero_advantage": tied, "kl_coefficient": self.kl}
         if algorithm.max_kl:
             metrics |= self.hold_back(turns, start, algorithm.max_kl)
-        self.agent.model.expire()  # a resumed run would not have these cached results, and must round the same
+        self.agent.model.end_update()
         if algorithm.kl_target:  # Ziegler et al. (2019): nudge the coefficient towards the target
             self.kl *= 1 + float(np.clip(metrics["kl"] / algorithm.kl_target - 1, -0.2, 0.2))
         if not self.reference:

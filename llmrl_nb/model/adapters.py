@@ -28,28 +28,30 @@ class ValueHead(nn.Module):
         return self.linear(nn.functional.normalize(hidden.float(), dim=-1)).squeeze(-1) * VALUE_GAIN
 
 
-def find_blocks(network: Any) -> tuple[str, nn.ModuleList]:
-    """The list of transformer blocks and its name: the module list that holds the most weights."""
-    lists = [(name, module) for name, module in network.named_modules() if isinstance(module, nn.ModuleList)]
-    return max(lists, key=lambda item: sum(weight.numel() for weight in item[1].parameters()))
+def find_blocks(network: Any) -> Any:
+    """The list of transformer blocks: the module list that holds the most weights."""
+    lists = [module for module in network.modules() if isinstance(module, nn.ModuleList)]
+    return max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
 
 
-def add_lora(base: Any, rank: int, alpha: float, first_block: int) -> PeftModel:
-    """LoRA on every linear layer from `first_block` up. `base` lends its weights and is left as it was."""
+def add_lora(base: Any, rank: int, alpha: float, top: int | None) -> PeftModel:
+    """LoRA on every linear layer of the `top` blocks, in an encoder too. `base` lends its weights, and is unchanged."""
     shared = {id(tensor): tensor for tensor in (*base.parameters(), *base.buffers())}
     network = copy.deepcopy(base, shared)
-    prefix, blocks = find_blocks(network)
+    seq2seq = base.config.is_encoder_decoder
+    stacks = (network.get_encoder(), network.get_decoder()) if seq2seq else (network,)
+    adapted = {module for stack in stacks for module in find_blocks(stack)[-(top or 0) :].modules()}
     layers = {
         name: module
-        for index in range(first_block, len(blocks))
-        for name, module in blocks[index].named_modules(prefix=f"{prefix}.{index}")
-        if isinstance(module, nn.Linear | Conv1D)
+        for name, module in network.named_modules()
+        if module in adapted and isinstance(module, nn.Linear | Conv1D)
     }
     if base.config.model_type.endswith(("mamba", "mamba2")):  # their kernels read these two weights directly
         layers = {name: module for name, module in layers.items() if not name.endswith(("out_proj", "dt_proj"))}
     transposed = any(isinstance(module, Conv1D) for module in layers.values())
+    kind = "SEQ_2_SEQ_LM" if seq2seq else "CAUSAL_LM"
     config = LoraConfig(
-        r=rank, lora_alpha=alpha, target_modules=list(layers), fan_in_fan_out=transposed, task_type="CAUSAL_LM"
+        r=rank, lora_alpha=alpha, target_modules=list(layers), fan_in_fan_out=transposed, task_type=kind
     )
     return get_peft_model(network, config).eval()
 

@@ -1,5 +1,6 @@
 """Chat messages to token ids, through the model's own template."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
@@ -22,20 +23,22 @@ def spaced(prompt: str, words: str) -> str:
 
 
 class Chat:
-    """Renders and tokenises prompts."""
+    """Renders and tokenises prompts. With `bare`, they are text that no template touches."""
 
-    def __init__(self, tokenizer: Any, template: str | None = None) -> None:
-        if template is None and not tokenizer.chat_template:
+    def __init__(self, tokenizer: Any, template: str | None = None, bare: bool = False, seq2seq: bool = False) -> None:
+        if template is None and not (bare or tokenizer.chat_template):
             raise ValueError(
                 f"{tokenizer.name_or_path!r} has no chat template. Use an instruct model, or pass "
                 "chat_template='plain' (or a Jinja template of your own) to the Agent."
             )
-        self.tokenizer = tokenizer
+        self.tokenizer, self.bare, self.seq2seq = tokenizer, bare, seq2seq
         self.template = PLAIN_TEMPLATE if template == "plain" else template
+        self._after = lru_cache(maxsize=4096)(self._tokens_after)  # prompts differ, but their ends repeat
 
     def prompt(self, messages: Messages, prefill: str, actions: tuple[str, ...]) -> Prompt:
-        text = self.render(messages) + prefill.rstrip(" ")
-        return Prompt(text, self.encode(text), tuple(self.continuation(text, action) for action in actions))
+        text = ("" if self.bare else self.render(messages)) + prefill.rstrip(" ")
+        ids = self.encode(text, special=self.bare or self.seq2seq)
+        return Prompt(text, ids, tuple(self.continuation(text, action) for action in actions))
 
     def render(self, messages: Messages) -> str:
         """The text up to where the assistant's reply starts."""
@@ -58,11 +61,13 @@ class Chat:
             )
         )
 
-    def encode(self, text: str) -> Tokens:
-        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+    def encode(self, text: str, special: bool = False) -> Tokens:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=special, verbose=False))
 
     def continuation(self, prompt: str, text: str) -> Tokens:
         """The ids of `text` as the tokenizer would write it after `prompt`."""
-        text = spaced(prompt, text)
+        return self.encode(text) if self.seq2seq else self._after(prompt[-24:], spaced(prompt, text))
+
+    def _tokens_after(self, prompt: str, text: str) -> Tokens:
         head, whole = self.encode(prompt), self.encode(prompt + text)
         return whole[len(head) :] if whole[: len(head)] == head else self.encode(text)

@@ -1,4 +1,4 @@
-"""LanguageModel: a causal model from transformers, with a value head."""
+"""LanguageModel: a causal or encoder-decoder model from transformers, with a value head."""
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from llmrl_nb.checks import check_count, check_number
 from llmrl_nb.episodes import Tokens
-from llmrl_nb.model import adapters, devices, loading, plain, tree
+from llmrl_nb.model import adapters, devices, loading, plain, seq2seq, tree
 from llmrl_nb.model.sampling import NOT_FINITE, Reply, Sampler
 from llmrl_nb.model.scoring import Choice, score_choices, score_replies
 from llmrl_nb.model.tuned import TunedPath, supports
@@ -23,6 +23,7 @@ class LanguageModel:
     """A model by Hub name or folder. Its public methods are `log_probs` and `sample`.
 
     `tuned=False` forces the plain path. `token_budget` is the most tokens in one forward pass.
+    `pretrained=False` keeps the word embeddings alone, and makes the other weights random.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class LanguageModel:
         dtype: str = "auto",
         *,
         revision: str | None = None,
+        pretrained: bool = True,
         tuned: bool = True,
         token_budget: int | None = None,
     ) -> None:
@@ -42,6 +44,9 @@ class LanguageModel:
         self.name = loading.full_name(name)
         self.tokenizer = loading.load_tokenizer(self.name, revision)
         self.base = loading.load_network(self.name, self.dtype, revision).to(self.device)
+        self.pretrained, self.seq2seq = pretrained, bool(self.base.config.is_encoder_decoder)
+        if not pretrained:
+            loading.forget_pretraining(self.base)
         config = self.base.config.get_text_config()
         self.revision: str | None = getattr(self.base.config, "_commit_hash", None)
         self.context: int = getattr(config, "max_position_embeddings", None) or 2**20
@@ -96,9 +101,9 @@ class LanguageModel:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive("weights", seed))
             if rank:
-                depth = len(adapters.find_blocks(self.base)[1])
+                depth = len(adapters.find_blocks(self.base))
                 frozen = max(depth - (layers or depth), 0)
-                wrapped = adapters.add_lora(self.base, rank, alpha, frozen)
+                wrapped = adapters.add_lora(self.base, rank, alpha, layers)
                 model._use(wrapped, wrapped.get_base_model(), frozen)
             else:
                 network = adapters.unfreeze(self.base)
@@ -116,11 +121,13 @@ class LanguageModel:
         self._swapped = False
 
     @torch.no_grad()
-    def choose(self, choices: Sequence[Choice], temperature: float) -> list[tuple[list[float], float]]:
+    def choose(
+        self, choices: Sequence[Choice], temperature: float, per: str = "sum"
+    ) -> list[tuple[list[float], float]]:
         """Each choice's log-policy and value, remembered until the weights move."""
-        memo = self.memo(f"choices at {temperature}", limit=20_000)
+        memo = self.memo(f"choices at {temperature}, {per}", limit=20_000)
         if new := [choice for choice in dict.fromkeys(choices) if choice not in memo]:
-            log_policy, values = score_choices(self, new, temperature)
+            log_policy, values = score_choices(self, new, temperature, per)
             if log_policy.isnan().any():
                 raise FloatingPointError(NOT_FINITE)
             memo.update(zip(new, zip(log_policy.tolist(), values.tolist(), strict=True), strict=True))
@@ -137,7 +144,7 @@ class LanguageModel:
         path = self.path_for(max(map(len, sequences)))
         with self.autocast():
             if path is None:
-                return plain.read(self.network, sequences, tails, columns)
+                return (seq2seq if self.seq2seq else plain).read(self.network, sequences, tails, columns)
             return path.read(sequences, tails, columns, keep=not (torch.is_grad_enabled() or self._swapped))
 
     def path_for(self, length: int) -> TunedPath | None:
@@ -146,6 +153,16 @@ class LanguageModel:
     def micro_batches(self, sequences: Sequence[Tokens]) -> Iterator[list[int]]:
         shared = self.path_for(max(map(len, sequences), default=0)) is not None
         return tree.pack(sequences, self.token_budget, shared)
+
+    def reply_batches(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> Iterator[list[int]]:
+        """Micro-batches of (prompt, reply). An encoder's work is shared by the replies to one prompt."""
+        if not self.seq2seq:
+            return self.micro_batches([prompt + reply[:-1] for prompt, reply in pairs])
+        replies: dict[Tokens, list[int]] = {}
+        for index, (prompt, _) in enumerate(pairs):
+            replies.setdefault(prompt, []).append(index)
+        groups = list(replies.values())
+        return ([index for group in batch for index in groups[group]] for batch in self.micro_batches(list(replies)))
 
     def autocast(self) -> AbstractContextManager[Any]:
         """All-weights training keeps float32 weights, and multiplies in the model's dtype."""
@@ -161,6 +178,12 @@ class LanguageModel:
     def expire(self) -> None:
         """Treat the weights as having moved."""
         self._version = -1
+
+    def end_update(self) -> None:
+        """Drop the results that a resumed run would not have, since it must round the same."""
+        self.expire()
+        if self.path:
+            self.path.make_room()
 
     def _notice_new_weights(self) -> None:
         version = sum(weight._version for weight in self.weights.values())

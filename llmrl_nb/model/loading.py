@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.utils import logging
 
 
@@ -26,7 +27,7 @@ def _load(kind: Any, name: str, **options: Any) -> Any:
             return kind.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
         raise ValueError(
-            f"Could not load the model {name!r}. Give a causal language model's name on huggingface.co (such as "
+            f"Could not load the model {name!r}. Give a language model's name on huggingface.co (such as "
             "'HuggingFaceTB/SmolLM2-135M-Instruct') or a folder written by save_pretrained. If the name is right, "
             f"check the connection, and run `hf auth login` for a gated model. Cause: {str(error).splitlines()[0]}"
         ) from error
@@ -42,6 +43,21 @@ def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
     return _load(AutoTokenizer, full_name(name), revision=revision)
 
 
+def is_seq2seq(name: str | Path, revision: str | None = None) -> bool:
+    return bool(_load(AutoConfig, full_name(name), revision=revision).is_encoder_decoder)
+
+
 def load_network(name: str, dtype: torch.dtype, revision: str | None = None) -> Any:
     """The model, frozen and in eval mode for good: with dropout on, we would not train what we sampled."""
-    return _load(AutoModelForCausalLM, name, dtype=dtype, revision=revision).eval().requires_grad_(False)
+    kind = AutoModelForSeq2SeqLM if is_seq2seq(name, revision) else AutoModelForCausalLM
+    return _load(kind, name, dtype=dtype, revision=revision).eval().requires_grad_(False)
+
+
+def forget_pretraining(network: Any) -> None:
+    """Draw every weight but the word embeddings afresh, always the same, so that a saved adapter fits them again."""
+    rng = np.random.RandomState(0)  # NumPy promises that this stream never changes
+    for name, weight in network.named_parameters():
+        if weight.ndim == 1:
+            weight.fill_(0 if name.endswith("bias") else 1)
+        elif weight is not network.get_input_embeddings().weight:
+            weight.copy_(torch.from_numpy(rng.normal(0, weight.shape[-1] ** -0.5, weight.shape)))

@@ -20,20 +20,28 @@ class Reading(NamedTuple):
 
 def read(network: Any, sequences: Sequence[Tokens], tails: Sequence[int], columns: Tensor | None = None) -> Reading:
     """Read the last `tails[i]` positions of each sequence. `columns` picks some of the vocabulary."""
-    ids = pad_sequence([torch.tensor(sequence) for sequence in sequences], batch_first=True)
-    lengths = torch.tensor([len(sequence) for sequence in sequences])[:, None]
-    positions = torch.arange(ids.shape[1])
-    real = positions < lengths
-    wanted = real & (positions >= lengths - torch.tensor(tails)[:, None])
+    ids, real = padded(sequences, network.device)
+    first = ids.new_tensor([len(sequence) - tail for sequence, tail in zip(sequences, tails, strict=True)])
+    wanted = real & (torch.arange(ids.shape[1], device=ids.device) >= first[:, None])
+    return narrowed(network, {"input_ids": ids, "attention_mask": real.long()}, wanted, columns)
+
+
+def padded(sequences: Sequence[Tokens], device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
+    """The ids [sequences, longest], and which of them are real."""
+    ids = pad_sequence([torch.tensor(sequence) for sequence in sequences], True, -1, side).to(device)
+    return ids.clamp(min=0), ids >= 0
+
+
+def narrowed(network: Any, inputs: dict[str, Any], wanted: Tensor, columns: Tensor | None) -> Reading:
+    """A forward pass that computes logits at the `wanted` [rows, positions] alone."""
     hidden: list[Tensor] = []
 
-    def keep_wanted(_: Any, inputs: tuple[Tensor, ...]) -> Tensor:
-        hidden.append(inputs[0][wanted.to(network.device)])
+    def keep_wanted(_: Any, arguments: tuple[Tensor, ...]) -> Tensor:
+        hidden.append(arguments[0][wanted])
         return hidden[0][None]
 
     # Narrowing the head's input, and not calling it ourselves, keeps a model's own scaling of its logits.
     with network.get_output_embeddings().register_forward_pre_hook(keep_wanted):
-        output = network(ids.to(network.device), attention_mask=real.long().to(network.device), use_cache=False)
-    logits = output.logits[0].float()
-    rows = [part.tolist() for part in torch.arange(sum(tails)).split(list(tails))]
+        logits = network(**inputs, use_cache=False).logits[0].float()
+    rows = [part.tolist() for part in torch.arange(len(logits)).split(wanted.sum(1).tolist())]
     return Reading(hidden[0], logits if columns is None else logits[:, columns], rows)

@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList
 
 from llmrl_nb.episodes import Tokens
+from llmrl_nb.model.plain import padded
 from llmrl_nb.seeds import uniform
 
 if TYPE_CHECKING:
@@ -98,16 +99,16 @@ class Sampler:
         def finished(ids: Tensor, *_: Any, **__: Any) -> Tensor:
             return torch.full((len(rows),), all(self.replies[row].finished for row in rows), device=ids.device)
 
-        longest = max(len(self.prompts[row]) for row in rows)
-        padded = [[-1] * (longest - len(self.prompts[row])) + list(self.prompts[row]) for row in rows]
-        ids = torch.tensor(padded, device=self.model.device)
+        side = "right" if self.model.seq2seq else "left"
+        ids, real = padded([self.prompts[row] for row in rows], self.model.device, side)
         network = self.model.network
         own, network.generation_config = network.generation_config, GenerationConfig()  # no top-k or penalties
         try:
             with self.model.autocast():
                 network.generate(
-                    ids.clamp(min=0),
-                    attention_mask=(ids >= 0).long(),
+                    ids,
+                    attention_mask=real.long(),
+                    decoder_start_token_id=own.decoder_start_token_id,
                     max_new_tokens=self.limit,
                     pad_token_id=0,
                     logits_processor=LogitsProcessorList([choose]),

@@ -27,7 +27,7 @@ def score_replies(model: "LanguageModel", pairs: Sequence[tuple[Tokens, Tokens]]
     parts: list[Scores] = []
     place: dict[tuple[Tokens, Tokens], tuple[int, int]] = {}  # a pair's first token and its own index in `parts`
     done = 0
-    for batch in model.micro_batches(contexts):
+    for batch in model.reply_batches(distinct):
         replies = [distinct[index][1] for index in batch]
         hidden, logits, rows = model.read([contexts[index] for index in batch], [len(reply) for reply in replies])
         log_probs = (logits / temperature).log_softmax(-1)
@@ -42,14 +42,21 @@ def score_replies(model: "LanguageModel", pairs: Sequence[tuple[Tokens, Tokens]]
     return Scores(joined.log_probs[tokens], joined.entropy[tokens], joined.values[[place[pair][1] for pair in pairs]])
 
 
-def score_choices(model: "LanguageModel", choices: Sequence[Choice], temperature: float) -> tuple[Tensor, Tensor]:
+def score_choices(
+    model: "LanguageModel", choices: Sequence[Choice], temperature: float, per: str = "sum"
+) -> tuple[Tensor, Tensor]:
     """The log-policy [choices, candidates] and values [choices]. A repeated choice is computed once.
 
-    The policy is softmax(score / temperature), where a score is the sum of a candidate's log-probabilities.
+    The policy is softmax(score / temperature), where a score is the sum of a candidate's log-probabilities,
+    or that sum `per` "token" or "word".
     """
     index = {choice: row for row, choice in enumerate(dict.fromkeys(choices))}
     single = all(len(candidate) == 1 for _, candidates in index for candidate in candidates)
+    single &= per != "word"  # one token may be two words, and unequal divisors would not cancel the normaliser
     scores, values = (_single_tokens if single else _many_tokens)(model, list(index))
+    if per != "sum":
+        lengths = {c: len(c if per == "token" else model.tokenizer.decode(c).split()) for _, own in index for c in own}
+        scores = scores / scores.new_tensor([[lengths[candidate] or 1 for candidate in own] for _, own in index])
     rows = [index[choice] for choice in choices]
     return (scores / temperature).log_softmax(-1)[rows], values[rows]
 

@@ -62,7 +62,7 @@ class TunedPath:
 
     def __init__(self, network: Any, frozen: int, budget: int) -> None:
         self.network, self.frozen, self.budget = network, frozen, budget
-        self.blocks = list(find_blocks(network)[1])
+        self.blocks = list(find_blocks(network))
         config = network.config
         heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
         head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
@@ -81,6 +81,11 @@ class TunedPath:
     def expire(self) -> None:
         """Forget what the upper blocks computed."""
         self.current = np.zeros(self.capacity, dtype=bool)
+
+    def make_room(self) -> None:
+        """Between updates. A cache that overflowed within one would have to compute that batch twice."""
+        if len(self.tree) > 0.6 * self.capacity:
+            self.clear()
 
     def history(self) -> dict[str, Tensor]:
         """Rounding depends on which nodes were computed together, so an exact resume needs this record."""

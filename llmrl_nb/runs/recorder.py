@@ -54,14 +54,8 @@ class Recorder:
 
     def _description(self) -> dict[str, Any]:
         model = self.agent.model
-        hardware: dict[str, Any] = {
-            "device": model.device.type,
-            "name": devices.describe(model.device),
-            "system": platform.system(),
-        }
-        hardware |= {"cores": os.cpu_count(), "threads": torch.get_num_threads(), "processes": self.ranks.size}
         described = {"task": self.task.settings, "task_class": class_name(self.task), "agent": self.agent.settings}
-        return described | {"model_revision": model.revision, "hardware": hardware}
+        return described | {"model_revision": model.revision, "hardware": hardware(model.device, self.ranks.size)}
 
     def begin(self, learner: Learner, collector: Collector, env_steps: int, seconds: float) -> None:
         """Score the baselines and the agent as it starts, and write checkpoint 0."""
@@ -112,7 +106,8 @@ class Recorder:
 
     def finish(self) -> None:
         """Score the trained agent and write summary.json, which marks the run as finished."""
-        state, after = self.state, self._evaluate("after")
+        state = self.state
+        after = self._evaluate("after") if state["update"] else state["before"]
         if self.ranks.main:
             summary = {"train_seconds": state["seconds"], "env_steps": state["env_steps"], "tokens": state["tokens"]}
             files.write_json(self.run.path / "summary.json", summary | {"before": state["before"], "after": after})
@@ -123,11 +118,16 @@ class Recorder:
         agent, task, settings = self.agent, self.task, self.settings
         mine = starts(settings["seed"], self.ranks.share(range(settings["eval_episodes"])), training=False)
         episodes = self.ranks.gather_episodes(play(agent, task, mine, settings["eval_greedy"]), task)
-        if self.ranks.main:
-            files.write_lines(self.run.path / "episodes" / f"{when}.jsonl", episodes[:SAMPLES])
+        for name in ([when] if settings["updates"] else ["before", "after"]) if self.ranks.main else []:
+            files.write_lines(self.run.path / "episodes" / f"{name}.jsonl", episodes[:SAMPLES])
         scorable = agent.mode == "choose" and not agent.history
         exact = task.exact_scores(lambda seen: agent.action_probabilities(task, seen)) if scorable else {}
         return Evaluation(episodes).summary() | exact
+
+
+def hardware(device: torch.device, processes: int) -> dict[str, Any]:
+    machine = {"device": device.type, "name": devices.describe(device), "system": platform.system()}
+    return machine | {"cores": os.cpu_count(), "threads": torch.get_num_threads(), "processes": processes}
 
 
 @contextmanager

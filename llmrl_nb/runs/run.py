@@ -1,7 +1,7 @@
 """Reading a run folder."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -9,9 +9,6 @@ from llmrl_nb.checks import check_name
 from llmrl_nb.episodes import Episode
 from llmrl_nb.runs.files import episode_from, read_json, read_lines
 from llmrl_nb.tasks import TASKS, Task, make_task
-
-if TYPE_CHECKING:
-    from llmrl_nb.agent import Agent
 
 FORMAT = 1
 
@@ -76,18 +73,21 @@ class Run:
             raise ValueError(f"This run's task is a class of your own. Use rl.load_run(path, task={name}()).")
         return self._task or make_task(**self.config["task"])
 
-    def load_agent(self, device: str = "auto", dtype: str | None = None) -> "Agent":
+    def load_agent(self, device: str = "auto", dtype: str | None = None) -> Any:
         """The agent at the last checkpoint, in the dtype it was trained in unless you say otherwise."""
         from llmrl_nb.agent import Agent
         from llmrl_nb.model import LanguageModel
 
+        if (self.path / "network.safetensors").is_file():
+            from llmrl_nb.baselines.training import load_small
+
+            return load_small(self)
         if not self.checkpoints:
             raise FileNotFoundError(f"{self.path} holds no weights. Train again with the settings in its config.json.")
         settings = dict(self.config["agent"])
         name, saved_dtype = settings.pop("model"), settings.pop("dtype")
-        agent = Agent(
-            LanguageModel(name, device, dtype or saved_dtype, revision=self.config["model_revision"]), **settings
-        )
+        source = {"revision": self.config["model_revision"], "pretrained": settings.pop("pretrained", True)}
+        agent = Agent(LanguageModel(name, device, dtype or saved_dtype, **source), **settings)
         agent.model.load(self.checkpoints[-1])
         return agent
 

@@ -9,11 +9,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from llmrl_nb import typed_yaml
 from llmrl_nb.checks import check_count, check_name
-from llmrl_nb.course import typed_yaml
-from llmrl_nb.course.files import home
 from llmrl_nb.course.parameters import declared
 from llmrl_nb.course.settings import dotted, resolve
+from llmrl_nb.course_files import home
 from llmrl_nb.runs.files import plain
 from llmrl_nb.seeds import derive
 from llmrl_nb.sweeps.cell import Cell

@@ -26,6 +26,7 @@ class Task:
     env_id: str = ""
     actions: Sequence[str] = ()  # their names, in the environment's own order
     system_prompt: str = ""
+    opening: str = "Play."  # the user's one message, in the transcript layout
     prefill: str = "Action:"  # the words just before the action, in choose and direct mode
     modes: Sequence[str] = MODES
     max_steps: int = 100  # invalid replies count towards it

@@ -123,7 +123,7 @@ def test_a_wheel_carries_the_course_and_init_copies_it_out(tiny_folder, tmp_path
     def python(*arguments, **options):
         return subprocess.check_output([sys.executable, *arguments], env=variables, encoding="utf-8", **options)
 
-    assert "_course" in python("-c", "from llmrl_nb.course.files import home; print(home())")
+    assert "_course" in python("-c", "from llmrl_nb.course_files import home; print(home())")
     python("-m", "llmrl_nb", "init", "my course")
     copied = sorted(Path("my course/notebooks").iterdir())
     assert [path.name for path in copied] == [path.name for path in NOTEBOOKS]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 def shipped() -> Path:
     """The folder that holds notebooks/ and data/: inside the wheel, or the checkout."""
-    package = Path(__file__).resolve().parents[1]
+    package = Path(__file__).resolve().parent
     return package / "_course" if (package / "_course").is_dir() else package.parent
 
 

@@ -1,0 +1,27 @@
+# Settings by dotted name. The task and the agent are those of the run that is tested, unless they are set here.
+all:
+  task.name: babyai
+  algorithm.name: ppo
+  algorithm.gamma: 0.9
+smoke:
+  task.max_steps: 8
+  algorithm.episodes: 8
+  train.updates: 2
+  train.eval_episodes: 4
+  when ppo: {algorithm.horizon: 4}
+laptop:
+  algorithm.episodes: 32
+  algorithm.lr: 1.5e-3
+  algorithm.entropy: 0.08
+  algorithm.max_kl: 0.08
+  train.updates: 6
+  train.eval_episodes: 50
+  when ppo: {algorithm.horizon: 12, algorithm.lam: 0.7}
+# For an agent from notebook 03's gpu profile: the paper's 1,000 episodes a test, and the default rate.
+gpu:
+  algorithm.episodes: 32
+  algorithm.gamma: 0.99
+  train.updates: 50
+  train.eval_episodes: 1000
+  train.checkpoint_every: 25
+  when ppo: {algorithm.horizon: 40, algorithm.minibatches: 20, algorithm.lam: 0.99}

@@ -1,0 +1,4 @@
+words:
+  key: dax
+  ball: xolo
+  box: afze

@@ -1,0 +1,7 @@
+words:
+  red: vermilion
+  green: jade
+  blue: cyan
+  purple: violet
+  yellow: golden
+  grey: silver

@@ -1,0 +1,104 @@
+"""The BabyAI task: a level, an action set, a wording and a vocabulary."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+from minigrid.core.constants import COLOR_NAMES
+
+from llmrl_nb.checks import check_count, check_name
+from llmrl_nb.tasks.babyai import text
+from llmrl_nb.tasks.babyai.levels import LEVELS, Level, Quiet, most_distractors, step_limit
+from llmrl_nb.tasks.babyai.vocabulary import Vocabulary
+from llmrl_nb.tasks.base import Task
+
+ACTIONS = ("turn left", "turn right", "go forward", "pick up", "drop", "toggle", "sleep", "do nothing", "think")
+SHORT_ACTIONS = ("left", "right", "forward", "pick", "drop", "toggle", "sleep", "wait", "think")  # a token each
+ACTION_SETS = {"restricted": 3, "canonical": 6, "augmented": 9}
+# The words and phrases that a vocabulary may swap, besides those of the task's own prompts.
+LEXICON = (
+    *ACTIONS, *SHORT_ACTIONS, *COLOR_NAMES, *text.NUMBERS, *text.STATES.values(),
+    "key", "ball", "box", "door", "wall", "object", "You see", "You carry", "carried", "in front", "behind", "of you",
+    "on your", "step", "steps", "a", "the", "and", "go to", "put", "next to", "then", "after you", "Goal",
+)  # fmt: skip
+
+
+class BabyAI(Task):
+    """Reach a goal that is given in words, seeing 7 x 7 cells. docs/babyai.md explains the options."""
+
+    name = "babyai"
+    system_prompt = "You are in a grid world."
+    prefill: Any = None  # None is "Action:", or nothing in the short wording
+    level: str = "goto"
+    distractors: int | None = None  # None is 8, or a minigrid id's own
+    goals: str = "seen"
+    action_set: str = "canonical"
+    wording: str = "full"
+    vocabulary: str | None = None
+
+    def __init__(self, **options: Any) -> None:
+        self._limit = options.pop("max_steps", None)
+        super().__init__(**options)
+        self._asked = super().settings | {"max_steps": self._limit}
+        check_name("action_set", self.action_set, ACTION_SETS)
+        check_name("wording", self.wording, ("full", "short"))
+        check_name("set of goals", self.goals, ("seen", "held_out", "all"))
+        check_count("max_steps", 1 if self._limit is None else self._limit)
+        self._check_level()
+        # A minigrid id sets its own limit in each episode.
+        self.max_steps = self._limit or max(map(step_limit, LEVELS.get(self.level, ())), default=10_000)
+        self._say = Vocabulary(self.vocabulary, (*LEXICON, self.system_prompt, self.opening, "Action"))
+        if self._say.levels and self.level not in self._say.levels:
+            covered = ", ".join(self._say.levels)
+            raise ValueError(f"The vocabulary {self.vocabulary!r} covers only {covered}, not {self.level}. Use that.")
+        self.actions = self._action_names()
+        if self.prefill is None:
+            self.prefill = "" if self.wording == "short" else "Action:"
+        self.system_prompt, self.opening, self.prefill = map(
+            self._say, (self.system_prompt, self.opening, self.prefill)
+        )
+
+    def _check_level(self) -> None:
+        if self.level in LEVELS:
+            self.distractors = 8 if self.distractors is None else self.distractors
+            check_count("distractors", self.distractors, least=0)
+            if self.distractors > (most := most_distractors(self.level)):
+                raise ValueError(f"The room holds at most {most} distractors in {self.level}, not {self.distractors}.")
+            if self.action_set == "restricted" and self.level != "goto":
+                raise ValueError(f"The restricted actions only move, which cannot solve {self.level}. Use 'canonical'.")
+        elif str(self.level).startswith("BabyAI"):
+            check_name("minigrid id", self.level, [name for name in gymnasium.registry if name.startswith("BabyAI")])
+            if self.distractors is not None or self.goals == "held_out":
+                raise ValueError(f"{self.level} sets its own distractors and goals. Leave those two options out.")
+        else:
+            check_name("level", self.level, [*LEVELS, "BabyAI-GoToLocal-v0"])
+
+    def _action_names(self) -> Sequence[str]:
+        count = ACTION_SETS[self.action_set]
+        if self.actions and len(self.actions) != count:
+            raise ValueError(f"The {self.action_set} action set needs {count} names, not {len(self.actions)}.")
+        names = self.actions or (SHORT_ACTIONS if self.wording == "short" else ACTIONS)[:count]
+        return tuple(self._say(full if full in self._say.words else name) for name, full in zip(names, ACTIONS))  # noqa: B905
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options before a vocabulary or a level filled any in, so that one can be changed alone."""
+        return dict(self._asked) if hasattr(self, "_asked") else super().settings
+
+    def make_env(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
+        if self.level in LEVELS:
+            return Quiet(
+                Level(self.level, self.distractors or 0, self.goals, self._limit, render_mode), len(self.actions)
+            )
+        limit = {"max_steps": self._limit} if self._limit else {}
+        env = gymnasium.make(self.level, render_mode=render_mode, disable_env_checker=True, **limit)
+        return Quiet(env, len(self.actions))
+
+    def goal(self, observation: Any) -> str:
+        return "" if self.wording == "short" else self._say(f"Goal: {observation['mission']}.")
+
+    def describe(self, observation: Any) -> str:
+        """The short wording ends on the goal, where a small model can look back for the object that it names."""
+        if self.wording == "short":
+            return self._say(f"{', '.join(text.describe_briefly(observation))}; {observation['mission']}")
+        return self._say(", ".join(text.describe(observation)) + ".")
