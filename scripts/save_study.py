@@ -1,21 +1,30 @@
-"""python scripts/save_study.py runs/NAME: copy a sweep's records, without weights or notebooks, to data/runs/NAME."""
+"""python scripts/save_study.py runs/NAME [ARM...]: copy a sweep's records to data/runs/NAME, and the ARMs' weights."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
 
 RECORDS = ("cell.json", "main/config.json", "main/baselines.json", "main/metrics.jsonl", "main/summary.json")
+WEIGHTS = ("adapter_config.json", "adapter_model.safetensors", "value_head.safetensors")
 
 
-def main(source: Path) -> None:
+def main(source: Path, arms: list[str]) -> None:
     target = Path(__file__).resolve().parents[1] / "data" / "runs" / source.name
     for summary in sorted(source.glob("*/*/main/summary.json")):
         cell = summary.parents[1].relative_to(source)
         (target / cell / "main").mkdir(parents=True, exist_ok=True)
         for record in RECORDS:
-            shutil.copyfile(source / cell / record, target / cell / record)
+            text = (source / cell / record).read_text(encoding="utf-8")
+            text = re.sub(r'"[^"]*/(data/runs/)', r'"\1', text)  # another saved run goes by its path in the course
+            (target / cell / record).write_text(text, encoding="utf-8", newline="\n")
+        if cell.parts[0] in arms:
+            last = max(summary.parent.glob("checkpoints/update-*")).relative_to(source)
+            (target / last).mkdir(parents=True, exist_ok=True)
+            for name in WEIGHTS:
+                shutil.copyfile(source / last / name, target / last / name)
         print(target / cell)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

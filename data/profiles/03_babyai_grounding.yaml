@@ -17,17 +17,16 @@ smoke:
   when ppo: {algorithm.horizon: 4}
 laptop:
   algorithm.episodes: 32
-  train.updates: 32
+  train.updates: 28
   train.eval_episodes: 200
-  when 0 distractors: {train.updates: 16}
+  when 0 distractors: {train.updates: 12}
   when ppo:
-    agent.lora_layers: 3
     algorithm.horizon: 16
     algorithm.lam: 0.7
     algorithm.lr: 1.5e-3
-    algorithm.entropy: 0.08
-    algorithm.max_kl: 0.08
-  when cloning: {agent.lora_layers: 3, algorithm.horizon: 16, algorithm.lr: 1.5e-3, algorithm.minibatches: 8}
+    algorithm.entropy: 0.06
+    algorithm.max_kl: 0.06
+  when cloning: {algorithm.horizon: 16, algorithm.lr: 1.5e-3, algorithm.minibatches: 8}
   when drrn: {algorithm.horizon: 16, algorithm.lr: 1e-3, algorithm.minibatches: 32}
   when symbolic_ppo: {algorithm.horizon: 16, algorithm.lr: 5e-4, algorithm.lam: 0.7, algorithm.minibatches: 4}
 # GLAM's settings: 1.5M steps of the mixed task. The baselines' own defaults are the paper's too.

@@ -12,8 +12,8 @@ smoke:
 laptop:
   algorithm.episodes: 32
   algorithm.lr: 1.5e-3
-  algorithm.entropy: 0.08
-  algorithm.max_kl: 0.08
+  algorithm.entropy: 0.06
+  algorithm.max_kl: 0.06
   train.updates: 6
   train.eval_episodes: 50
   when ppo: {algorithm.horizon: 12, algorithm.lam: 0.7}

@@ -1,6 +1,7 @@
 """The one training loop: collect, update, record."""
 
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from llmrl_nb.episodes import Episode
 from llmrl_nb.learning.algorithms import Algorithm
 from llmrl_nb.learning.cloning import teach_format
 from llmrl_nb.learning.collect import Collector
+from llmrl_nb.learning.curriculum import Stages
 from llmrl_nb.learning.optimiser import schedule
 from llmrl_nb.learning.ranks import Ranks
 from llmrl_nb.learning.update import Learner
@@ -39,6 +41,7 @@ def train(
     eval_episodes: int = 100,
     eval_greedy: bool = False,
     warm_start: int = 0,
+    curriculum: Sequence[Mapping[str, Any]] = (),
     start_from: str | Path | None = None,
     wandb: str | None = None,
     progress: bool = True,
@@ -47,6 +50,7 @@ def train(
 
     `run_dir=None` makes a new numbered folder. A named one is resumed, or loaded if it is finished, as long as
     its settings match. `warm_start` is optimiser steps of cloning random actions, which teaches a reply's form.
+    `curriculum` spends the first updates on other task options, as in [{"updates": 10, "distractors": 0}].
     `start_from` is another run, a checkpoint or a Hub repository. `wandb` names a project to mirror metrics to.
     """
     if not isinstance(algorithm, Algorithm):
@@ -60,6 +64,7 @@ def train(
     check_count("checkpoint_every", checkpoint_every)
     check_count("eval_episodes", eval_episodes, least=2)
     check_name(f"mode for {type(task).__name__}", agent.mode, task.modes)
+    stages = Stages(task, curriculum)
     if wandb:
         check_installed()
     agent.prompt(task, Game(task, starts(seed, [0])[0]).episode)  # a prompt that cannot fit fails before any file
@@ -73,7 +78,7 @@ def train(
         "eval_episodes": eval_episodes,
         "eval_greedy": eval_greedy,
     }
-    settings |= {"warm_start": warm_start, "start_from": start_from}
+    settings |= {"warm_start": warm_start, "curriculum": curriculum or [], "start_from": start_from}
     config = {"algorithm": {"name": type(algorithm).__name__, **asdict(algorithm)}, "train": settings}
 
     with ExitStack() as stack:
@@ -83,7 +88,7 @@ def train(
             agent.model.load(find_weights(run.path))
             recorder.watch(progress, wandb=None)
             return run
-        collector = Collector(agent, task, algorithm, seed, ranks)
+        collector = Collector(agent, stages, algorithm, seed, ranks)
         if not run.checkpoints:
             agent.model.forget()
             began = time.perf_counter()

@@ -39,7 +39,7 @@ class LanguageModel:
     ) -> None:
         self.device = devices.pick_device(device)
         self.dtype = devices.pick_dtype(dtype, self.device)
-        self.token_budget = (2048 if self.device.type == "cuda" else 512) if token_budget is None else token_budget
+        self.token_budget = (2048 if self.device.type == "cuda" else 256) if token_budget is None else token_budget
         check_count("token_budget", self.token_budget)
         self.name = loading.full_name(name)
         self.tokenizer = loading.load_tokenizer(self.name, revision)

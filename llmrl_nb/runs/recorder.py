@@ -70,7 +70,7 @@ class Recorder:
     def restore(self, learner: Learner, collector: Collector) -> int:
         """Go back to the last checkpoint, and return how many updates it had done."""
         self.state, unfinished = checkpoints.restore(self.run.checkpoints[-1], learner)
-        collector.restore(unfinished)
+        collector.restore(unfinished, max(self.state["update"] - 1, 0))
         if self.ranks.main:  # the rows after it will be written again
             path = self.run.path / "metrics.jsonl"
             files.write_lines(path, [row for row in files.read_lines(path) if row["update"] <= self.state["update"]])
@@ -99,7 +99,7 @@ class Recorder:
     def checkpoint(self, learner: Learner, collector: Collector, sample: list[Episode]) -> None:
         unfinished, caches = collector.unfinished(), self.ranks.gather([self.agent.model.cache_history()])
         if self.ranks.main:
-            if sample:
+            if sample and collector.task is self.task:  # a curriculum's episodes would be redrawn in the wrong task
                 files.write_lines(self.run.path / "episodes" / f"update-{self.state['update']:06d}.jsonl", sample)
             checkpoints.save(self.run, learner, self.state, unfinished, caches)
         self.ranks.wait()

@@ -68,7 +68,7 @@ def test_the_short_wording_holds_the_same_facts(level, seed, actions):
         steps = [(NUMBERS.index(n.strip()), way) for way, n in zip(rest[::2], rest[1::2], strict=True) if n]
         where = " and ".join(f"{n} step{'s' * (n > 1)} {way}" for n, way in steps[::-1])
         rebuilt.append(f"You see a {thing} {where}" if where else f"You carry a {thing}")
-    assert rebuilt == describe(seen)
+    assert sorted(rebuilt) == sorted(describe(seen))
 
 
 @pytest.mark.parametrize("level", LEVELS)

@@ -45,9 +45,9 @@ def describe(observation: Mapping[str, Any]) -> list[str]:
 
 
 def describe_briefly(observation: Mapping[str, Any]) -> list[str]:
-    """The same facts in the same order: "red key forward three left two". One step straight ahead is "in front"."""
+    """The same facts, as in "red key forward three left two". What is "in front" and "carried" comes last."""
     phrases = []
-    for fact in facts(observation):
+    for fact in sorted(facts(observation), key=lambda fact: {(0, 1): 1, (0, 0): 2}.get(fact[1:], 0)):
         where = " ".join(f"{way} {NUMBERS[steps]}" for way, steps in reversed(_offsets(fact)))
         phrases.append(f"{fact.thing} {'in front' if where == 'forward one' else where or 'carried'}")
     return phrases
