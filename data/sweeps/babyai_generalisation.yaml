@@ -1,6 +1,6 @@
 # Each generalisation test on the course's three-distractor agent, with no further training.
 notebook: 04_babyai_generalization
-parameters: {updates: 0, train.eval_episodes: 200}
+parameters: {updates: 0, train.eval_episodes: 100}
 arms:
   unchanged: {test: unchanged}
   unseen_pairs: {test: unseen_pairs}

@@ -14,6 +14,8 @@ from llmrl_nb.episodes import Episode
 from llmrl_nb.rollout import Player, play, starts
 from llmrl_nb.tasks import Task
 
+SHORTLIST = 30  # episodes on which the best constant action is picked
+
 
 @dataclass(repr=False)
 class Evaluation:
@@ -69,16 +71,15 @@ def baseline_returns(task: Task, episodes: int, seed: int) -> dict[str, float]:
     """The mean returns that a curve is judged against: exact where the task can work them out, else played."""
     count = len(task.actions)
 
-    def score(agent: Player, odds: Any) -> float:
+    def score(agent: Player, odds: Any, episodes: int = episodes) -> float:
         exact = task.exact_scores(lambda observations: np.tile(odds, (len(observations), 1)))
-        return exact["exact_sampled_return"] if "exact_sampled_return" in exact else played(agent)
-
-    def played(agent: Player) -> float:
+        if "exact_sampled_return" in exact:
+            return exact["exact_sampled_return"]
         return evaluate(agent, task, episodes, seed).mean_return
 
-    constants = {f"always {name}": score(ConstantAgent(i), np.eye(count)[i]) for i, name in enumerate(task.actions)}
-    best = max(constants, key=constants.__getitem__)
-    scores = {"random": score(RandomAgent(), np.full(count, 1 / count)), best: constants[best]}
+    best = max(range(count), key=lambda i: score(ConstantAgent(i), np.eye(count)[i], min(episodes, SHORTLIST)))
+    scores = {"random": score(RandomAgent(), np.full(count, 1 / count))}
+    scores[f"always {task.actions[best]}"] = score(ConstantAgent(best), np.eye(count)[best])
     if task.name == "babyai":
-        scores["bot"] = played(Bot())
+        scores["bot"] = evaluate(Bot(), task, episodes, seed).mean_return
     return scores if task.optimum is None else scores | {"optimum": task.optimum}

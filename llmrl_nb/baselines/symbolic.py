@@ -43,8 +43,13 @@ class ActorCritic(nn.Module):
     def __init__(self, actions: int) -> None:
         super().__init__()
         self.eyes = nn.Sequential(
-            *(nn.Conv2d(sum(CODES), WIDTH, 2, padding=1), nn.GroupNorm(1, WIDTH), nn.ReLU(), nn.MaxPool2d(2)),
-            *(nn.Conv2d(WIDTH, WIDTH, 3, padding=1), nn.GroupNorm(1, WIDTH), nn.ReLU(), nn.MaxPool2d(2)),
+            *(
+                nn.Conv2d(sum(CODES), WIDTH, 2, padding=1, bias=False),
+                nn.GroupNorm(1, WIDTH),
+                nn.ReLU(),
+                nn.MaxPool2d(2),
+            ),
+            *(nn.Conv2d(WIDTH, WIDTH, 3, padding=1, bias=False), nn.GroupNorm(1, WIDTH), nn.ReLU(), nn.MaxPool2d(2)),
         )
         self.goal, self.films = Reader(), nn.ModuleList([FiLM(), FiLM()])
         self.squeeze, self.memory = nn.Linear(4 * WIDTH, WIDTH), nn.LSTM(WIDTH, WIDTH, batch_first=True)
@@ -57,6 +62,7 @@ class ActorCritic(nn.Module):
         seen = [turn.observation for run in runs for turn in run]
         cells = torch.tensor(np.array([own["image"] for own in seen])).long()
         planes = torch.cat([nn.functional.one_hot(cells[..., i], n) for i, n in enumerate(CODES)], dim=-1)
+        planes[..., 1:] *= cells[..., :1] > 1  # an empty cell is all zeros, so that the few objects stand out
         x, goal = self.eyes(planes.permute(0, 3, 1, 2).float()), self.goal([own["mission"] for own in seen])
         for film in self.films:
             x = film(x, goal)

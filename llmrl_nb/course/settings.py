@@ -89,7 +89,7 @@ def resolve(notebook: str, parameters: Mapping[str, Any], base: dict[str, Any] |
     """Later wins: `base`, the profile file's `all`, the profile, their `when` blocks, the parameters, the overrides."""
     # Imported here, so that the commands which never get this far do not wait for torch.
     from llmrl_nb.agent import Agent
-    from llmrl_nb.baselines.training import LEARNERS
+    from llmrl_nb.baselines.training import LEARNERS, train_small
     from llmrl_nb.learning.algorithms import ALGORITHMS
     from llmrl_nb.learning.cloning import Cloning
     from llmrl_nb.learning.loop import train
@@ -113,7 +113,7 @@ def resolve(notebook: str, parameters: Mapping[str, Any], base: dict[str, Any] |
     flat: dict[str, Any] = {}
     for block in blocks:
         flat |= {key: value for key, value in block.items() if not key.startswith("when ")}
-        room = chosen.get("task.level"), f"{chosen.get('task.distractors')} distractors"
+        room = f"{chosen.get('task.distractors')} distractors", chosen.get("task.level")
         for case in (*room, algorithm, mode, chosen.get("task.wording")):
             flat |= block.get(f"when {case}", {})
     parts: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
@@ -132,6 +132,11 @@ def resolve(notebook: str, parameters: Mapping[str, Any], base: dict[str, Any] |
     for name in ("seed", "updates"):
         check_count(name, parts["train"].get(name, 0), least=0)
     del parts["algorithm"]["name"]
+    if algorithm in LEARNERS:
+        if "train.curriculum" not in asked:
+            parts["train"].pop("curriculum", None)
+        for name in parts["train"]:
+            check_name(f"train setting for {algorithm}", name, _keywords(train_small))
     built = kinds[algorithm](**parts["algorithm"])
     return Settings(
         parts["task"], parts["agent"], built, parts["train"], Path(), profile, bool(parameters.get("retrain"))
@@ -160,4 +165,8 @@ def _profiles(path: Path, modified: int) -> dict[str, Any]:
 @lru_cache
 def _keywords(call: Any) -> list[str]:
     signature = inspect.signature(call.__init__ if isinstance(call, type) else call)  # type: ignore[misc]
-    return [name for name in signature.parameters if name not in ("self", "agent", "task", "algorithm", "run_dir")]
+    return [
+        name
+        for name in signature.parameters
+        if name not in ("self", "learner", "agent", "task", "algorithm", "run_dir")
+    ]

@@ -3,26 +3,28 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from llmrl_nb.checks import check_count
+from llmrl_nb.checks import check_number
 from llmrl_nb.tasks import Task
 
 
 class Stages:
-    """Each stage is a number of `updates`, and the options in which its task differs from `goal`."""
+    """Each stage is a `share` of the updates, and the options in which its task differs from `goal`."""
 
-    def __init__(self, goal: Task, curriculum: Sequence[Mapping[str, Any]] = ()) -> None:
+    def __init__(self, goal: Task, curriculum: Sequence[Mapping[str, Any]] = (), updates: int = 0) -> None:
         self.goal = goal
         self.ends: list[tuple[int, Task]] = []
-        end = 0
+        spent = 0.0
         for stage in curriculum or ():
-            if not (isinstance(stage, Mapping) and "updates" in stage):
+            if not (isinstance(stage, Mapping) and "share" in stage):
                 raise ValueError(
-                    f"A curriculum is a list such as [{{'updates': 5, 'level': 'goto'}}], not {curriculum}."
+                    f"A curriculum is a list such as [{{'share': 0.3, 'level': 'goto'}}], not {curriculum}."
                 )
             options = dict(stage)
-            check_count("A stage's updates", stage["updates"])
-            end += options.pop("updates")
-            self.ends.append((end, type(goal)(**goal.settings | options)))
+            check_number("A stage's share", stage["share"], zero=False)
+            spent += options.pop("share")
+            if spent >= 1:
+                raise ValueError("The curriculum leaves no updates for the task itself. Keep its shares' sum below 1.")
+            self.ends.append((int(spent * updates + 1e-9), type(goal)(**goal.settings | options)))
 
     def task(self, update: int) -> Task:
         """The task of `update`, counted from 0."""

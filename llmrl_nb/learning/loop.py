@@ -50,7 +50,7 @@ def train(
 
     `run_dir=None` makes a new numbered folder. A named one is resumed, or loaded if it is finished, as long as
     its settings match. `warm_start` is optimiser steps of cloning random actions, which teaches a reply's form.
-    `curriculum` spends the first updates on other task options, as in [{"updates": 10, "distractors": 0}].
+    `curriculum` spends the first updates on other task options, as in [{"share": 0.3, "distractors": 0}].
     `start_from` is another run, a checkpoint or a Hub repository. `wandb` names a project to mirror metrics to.
     """
     if not isinstance(algorithm, Algorithm):
@@ -64,7 +64,7 @@ def train(
     check_count("checkpoint_every", checkpoint_every)
     check_count("eval_episodes", eval_episodes, least=2)
     check_name(f"mode for {type(task).__name__}", agent.mode, task.modes)
-    stages = Stages(task, curriculum)
+    stages = Stages(task, curriculum, updates)
     if wandb:
         check_installed()
     agent.prompt(task, Game(task, starts(seed, [0])[0]).episode)  # a prompt that cannot fit fails before any file

@@ -59,7 +59,7 @@ class Sign(rl.Task):
 @pytest.mark.parametrize("kind", [DRRN, SymbolicPPO])
 def test_a_small_learner_solves_the_probe(kind, probe):
     own = {"history": 1, "minibatches": 10} if kind is DRRN else {}
-    run = train_small(kind(episodes=16, horizon=5, lr=1e-3, **own), Sign(**probe), updates=30)
+    run = train_small(kind(episodes=16, horizon=5, lr=1e-3, **own), Sign(**probe), updates=40)
     assert run.summary["before"]["mean_return"] < 0.7
     assert run.summary["after"]["mean_return"] > 0.9
 

@@ -12,6 +12,7 @@ from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning import credit
 from llmrl_nb.learning.algorithms import Credit
 from llmrl_nb.learning.collect import Collector
+from llmrl_nb.learning.curriculum import Stages
 from llmrl_nb.learning.ranks import Ranks
 from llmrl_nb.learning.update import Learner
 from llmrl_nb.rollout import play, starts
@@ -49,7 +50,7 @@ def test_ppo_bootstraps_at_a_time_limit_and_not_at_the_end():
 @pytest.mark.parametrize("horizon", [None, 2])
 def test_the_collector_values_the_state_where_play_stopped(tiny, horizon):
     agent, task = disturb(rl.Agent(tiny)), Lamp(delay=9, max_steps=3)
-    batch, _ = Collector(agent, task, rl.PPO(episodes=2, horizon=horizon), 0, Ranks(tiny.device)).collect(0)
+    batch, _ = Collector(agent, Stages(task), rl.PPO(episodes=2, horizon=horizon), 0, Ranks(tiny.device)).collect(0)
     assert [e.last_value for e in batch] == pytest.approx([batch[0].turns[1].value] * 2)  # the lamp stays green
     assert batch[0].last_value != 0
 

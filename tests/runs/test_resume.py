@@ -76,3 +76,27 @@ def test_two_processes_train_as_one(tiny_folder, tmp_path, case):
     moved = (final_weights("one") - start).abs()
     assert (final_weights("one") - final_weights("two")).abs().median() < 0.01 * moved.median()
     assert (final_weights("one") - final_weights("two")).norm() < 0.02 * moved.norm()
+
+
+@pytest.mark.parametrize("stop", [2, 3, 4])  # before, at and after the change of stage
+def test_a_curriculum_changes_the_task_on_time_and_resumes_exactly(tiny, stop):
+    def train(name):
+        stages = [{"share": 0.5, "pay": 0.0, "delay": 3}]
+        options = {"curriculum": stages, "run_dir": name, "checkpoint_every": 1, "progress": False}
+        return rl.train(rl.Agent(tiny), Lamp(delay=1), rl.PPO(episodes=16, horizon=5), 4, **options)
+
+    with pytest.raises(KeyboardInterrupt), stopping_at(stop):
+        train("broken")
+    whole, broken = train("whole"), train("broken")
+    assert (whole.metrics["mean_return"] > 0).tolist() == [False, False, True, True]
+    assert whole.summary["env_steps"] == 4 * 16 * 5 and whole.summary["before"]["mean_return"] > 0
+    assert timeless(whole).equals(timeless(broken)) and torch.equal(final_weights("whole"), final_weights("broken"))
+
+
+@pytest.mark.parametrize(
+    ("curriculum", "message"),
+    [({"share": 0.5}, "is a list"), ([{"share": 1}], "leaves no updates"), ([{"share": 0.5, "pai": 0}], "mean 'pay'")],
+)
+def test_a_bad_curriculum_is_refused(tiny, curriculum, message):
+    with pytest.raises(ValueError, match=message):
+        rl.train(rl.Agent(tiny), Lamp(), rl.PPO(), curriculum=curriculum)

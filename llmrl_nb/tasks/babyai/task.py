@@ -20,6 +20,7 @@ LEXICON = (
     *ACTIONS, *SHORT_ACTIONS, *COLOR_NAMES, *text.NUMBERS, *text.STATES.values(),
     "key", "ball", "box", "door", "wall", "object", "You see", "You carry", "carried", "in front", "behind", "of you",
     "on your", "step", "steps", "a", "the", "and", "go to", "put", "next to", "then", "after you", "Goal",
+    "Action",
 )  # fmt: skip
 
 
@@ -47,7 +48,9 @@ class BabyAI(Task):
         self._check_level()
         # A minigrid id sets its own limit in each episode.
         self.max_steps = self._limit or max(map(step_limit, LEVELS.get(self.level, ())), default=10_000)
-        self._say = Vocabulary(self.vocabulary, (*LEXICON, self.system_prompt, self.opening, "Action"))
+        self._say = Vocabulary(
+            self.vocabulary, (*LEXICON, *{self.system_prompt, BabyAI.system_prompt, self.opening, BabyAI.opening})
+        )
         if self._say.levels and self.level not in self._say.levels:
             covered = ", ".join(self._say.levels)
             raise ValueError(f"The vocabulary {self.vocabulary!r} covers only {covered}, not {self.level}. Use that.")

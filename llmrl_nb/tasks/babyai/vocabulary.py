@@ -20,9 +20,10 @@ class Vocabulary:
         self.words: dict[str, str] = {}
         self.levels: list[str] = []  # those it covers; none means all
         if name is not None:
-            if not Path(name).is_file():
+            path = Path(str(name)).expanduser()
+            if not path.is_file():
                 check_name("vocabulary", name, vocabulary_files())
-            self._read(Path(name) if Path(name).is_file() else vocabulary_files()[str(name)], set(lexicon))
+            self._read(path if path.is_file() else vocabulary_files()[str(name)], set(lexicon))
         phrases = "|".join(map(re.escape, sorted(self.words, key=len, reverse=True)))
         self.pattern = re.compile(rf"(?<!\w)(?:{phrases})(?!\w)")
 

@@ -1,0 +1,74 @@
+"""Notebooks 03 and 04 beyond their defaults, and the sweep files that are not run at full size."""
+
+import shutil
+from pathlib import Path
+
+import papermill
+import pytest
+from helpers import ROOT, build_seq2seq
+
+import llmrl_nb as rl
+from llmrl_nb.baselines.bot import Bot
+from llmrl_nb.baselines.training import SmallLearner, train_small
+from llmrl_nb.course.settings import resolve
+from llmrl_nb.display.buttons import Buttons
+from llmrl_nb.sweeps.plan import read_plan
+
+SMALL = {"algorithm.episodes": 2, "algorithm.horizon": 3, "algorithm.epochs": 1, "algorithm.minibatches": 2}
+SMALL |= {"task.max_steps": 4, "train.eval_episodes": 2, "train.updates": 1}
+
+
+@pytest.mark.parametrize("name", ["glam_mixed", "glam_action_sets", "glam_distractors"])
+def test_each_arm_of_the_papers_sweeps_trains_a_tiny_encoder_decoder(name, tmp_path):
+    model = build_seq2seq(tmp_path / "t5")
+    cells = read_plan(ROOT / f"data/sweeps/{name}.yaml", tmp_path).cells
+    for cell in [cell for cell in cells if cell.parameters["seed"] == 0]:
+        full = resolve(cell.notebook.stem, cell.parameters)
+        steps = full.train["updates"] * full.algorithm.episodes * full.algorithm.horizon
+        assert steps == pytest.approx(1.5e6 if name == "glam_mixed" else 4e5, rel=0.01)
+        overrides = cell.parameters.get("overrides", {}) | SMALL
+        settings = resolve(cell.notebook.stem, cell.parameters | {"model": model, "overrides": overrides})
+        task = rl.make_task(**settings.task)
+        if isinstance(settings.algorithm, SmallLearner):
+            run = train_small(settings.algorithm, task, **settings.train)
+        else:
+            run = rl.train(rl.Agent(**settings.agent), task, settings.algorithm, **settings.train)
+        assert run.summary["env_steps"] == 6
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("data/sweeps/*.yaml")), ids=lambda path: path.stem)
+def test_every_sweep_file_plans(file, tmp_path):
+    assert read_plan(file, tmp_path).cells
+
+
+def test_04_tests_a_users_own_run_and_vocabulary(tiny):
+    for folder in ("profiles", "vocabularies"):
+        shutil.copytree(ROOT / "data" / folder, Path("data", folder))
+    Path("data/vocabularies/mirror.yaml").write_text("words: {left: right, right: left}", encoding="utf-8")
+    task = rl.make_task("babyai", level="pickup", distractors=1, wording="short")
+    rl.train(rl.Agent(tiny), task, rl.PPO(episodes=2, horizon=4), 1, run_dir="mine", eval_episodes=2, progress=False)
+    parameters = {"profile": "smoke", "agent_run": "mine", "test": "mirror", "run_dir": "run"}
+    notebook = ROOT / "notebooks/04_babyai_generalization.ipynb"
+    text = str(papermill.execute_notebook(notebook, "out.ipynb", parameters, progress_bar=False))
+    assert "french is left out" in text and "<th>mirror</th>" in text
+    config = rl.load_run("run/main").config
+    assert (config["task"]["level"], config["task"]["vocabulary"]) == ("pickup", "mirror")
+    assert Path(config["train"]["start_from"]).name == "mine"
+
+
+def test_the_buttons_play_an_episode_and_then_another():
+    task = rl.make_task("babyai", distractors=3)
+    buttons = Buttons(task, seed=4)
+    row, page = buttons.widget().children
+    episode = buttons.game.episode
+    while not episode.done:
+        assert "You see" in page.value and "<img" not in page.value
+        row.children[Bot().act(task, [episode])[0].action].click()
+    assert "Success" in page.value and "<img" in page.value and row.children[0].disabled
+    row.children[-1].click()
+    assert "Step 1" in page.value and not row.children[0].disabled
+
+
+def test_the_shipped_agent_still_plays():
+    run = rl.load_run(ROOT / "data/runs/babyai_distractors/ppo/seed=0/main")
+    assert rl.evaluate(run.load_agent(dtype="float32"), run.load_task(), 12).mean_return > 0.55
