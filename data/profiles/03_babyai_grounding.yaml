@@ -20,7 +20,7 @@ laptop:
   train.updates: 28
   train.eval_episodes: 200
   when 0 distractors: {train.updates: 12}
-  when pickup: {train.updates: 40, train.curriculum: [{share: 0.25, level: goto}]}
+  when pickup: {train.updates: 36, train.curriculum: [{share: 0.34, level: goto}]}
   when ppo:
     algorithm.horizon: 16
     algorithm.lam: 0.7

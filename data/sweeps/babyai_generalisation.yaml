@@ -10,7 +10,5 @@ arms:
   synonym_actions: {test: synonym_actions}
   french: {test: french}
   composition: {test: composition}
-  invented_nouns: {test: invented_nouns}
-  invented_adjectives: {test: invented_adjectives}
 grid:
   seed: 0

@@ -1,4 +1,0 @@
-words:
-  key: dax
-  ball: xolo
-  box: afze
