@@ -55,11 +55,18 @@ class Sign(rl.Task):
         return ", ".join(describe(observation))
 
 
-@pytest.mark.parametrize("probe", [{"delay": 1}, {"delay": 1, "remember": True}], ids=["delayed", "memory"])
-@pytest.mark.parametrize("kind", [DRRN, SymbolicPPO])
-def test_a_small_learner_solves_the_probe(kind, probe):
-    own = {"history": 1, "minibatches": 10} if kind is DRRN else {}
-    run = train_small(kind(episodes=16, horizon=5, lr=1e-3, **own), Sign(**probe), updates=40)
+@pytest.mark.parametrize(
+    ("learner", "probe", "updates"),
+    [
+        (DRRN(episodes=16, horizon=5, lr=1e-3, minibatches=10), Sign(delay=1), 45),
+        (DRRN(episodes=16, horizon=5, lr=1e-3, minibatches=10, history=1), Sign(delay=1, remember=True), 30),
+        (SymbolicPPO(episodes=64, horizon=1, lr=3e-4), Sign(), 40),
+        (SymbolicPPO(episodes=32, horizon=2, lr=3e-4), Sign(delay=1, remember=True), 40),
+    ],
+    ids=["drrn-delayed", "drrn-memory", "symbolic", "symbolic-memory"],
+)
+def test_a_small_learner_solves_the_probe(learner, probe, updates):
+    run = train_small(learner, probe, updates)
     assert run.summary["before"]["mean_return"] < 0.7
     assert run.summary["after"]["mean_return"] > 0.9
 

@@ -112,7 +112,7 @@ def test_the_player_in_jupyterlab_live_and_after_saving(lab, tiny_folder):
         page.goto(lab)
         expect(page.locator(".jp-StatusBar-Widget, #jp-bottom-panel").first).to_contain_text("Idle")
         page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
         player = page.locator(".widget-html-content")
         expect(player).to_contain_text(MARKUP)
         page.locator(".widget-readout").fill("2")

@@ -66,7 +66,10 @@ def test_glams_prompt_has_the_last_three_observations_and_two_actions(t5):
     ("name", "mode", "rank"), [("ppo", "choose", 8), ("grpo", "direct", 8), ("reinforce", "choose", 0)]
 )
 def test_an_encoder_decoder_solves_the_probe(t5, name, mode, rank):
-    agent, algorithm = rl.Agent(t5, mode, lora_rank=rank), ALGORITHMS[name](lr=3e-3, episodes=64, entropy=0)
+    agent, algorithm = (
+        rl.Agent(t5, mode, lora_rank=rank, max_new_tokens=1),
+        ALGORITHMS[name](lr=1e-3, episodes=64, entropy=0, max_kl=0.1),
+    )
     run = rl.train(agent, Lamp(), algorithm, 25, warm_start=40 * (mode == "direct"), progress=False)
     assert run.summary["before"]["mean_return"] < 0.7 < 0.9 < run.summary["after"]["mean_return"]
     assert rl.evaluate(run.load_agent(), Lamp(), 100, seed=0).mean_return == run.summary["after"]["mean_return"]
