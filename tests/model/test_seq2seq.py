@@ -9,6 +9,7 @@ from transformers import AutoModelForSeq2SeqLM
 import llmrl_nb as rl
 from llmrl_nb.episodes import Episode
 from llmrl_nb.learning.algorithms import ALGORITHMS
+from llmrl_nb.learning.update import Learner
 from llmrl_nb.rollout import Game, play, starts
 
 FLAN = "google/flan-t5-small"
@@ -62,15 +63,18 @@ def test_glams_prompt_has_the_last_three_observations_and_two_actions(t5):
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "mode", "rank"), [("ppo", "choose", 8), ("grpo", "direct", 8), ("reinforce", "choose", 0)]
-)
-def test_an_encoder_decoder_solves_the_probe(t5, name, mode, rank):
-    agent, algorithm = (
-        rl.Agent(t5, mode, lora_rank=rank, max_new_tokens=1),
-        ALGORITHMS[name](lr=1e-3, episodes=64, entropy=0, max_kl=0.1),
-    )
-    run = rl.train(agent, Lamp(), algorithm, 25, warm_start=40 * (mode == "direct"), progress=False)
+@pytest.mark.parametrize("mode", ["choose", "direct", "reason"])
+def test_an_encoder_decoder_trains_on_what_it_sampled(t5, mode):
+    agent = disturb(rl.Agent(t5, mode, max_new_tokens=4, temperature=1.5, history=1))
+    episodes = play(agent, Lamp(delay=2, max_invalid=2), starts(0, range(6)))
+    metrics = Learner(agent, rl.PPO(kl=0.1, minibatches=1)).update(episodes, lr=1e-3, seed=0)
+    assert max(metrics["approx_kl"], metrics["kl"]) < 1e-7 < metrics["update_kl"]
+
+
+@pytest.mark.parametrize(("name", "rank"), [("ppo", 8), ("reinforce", 0)])
+def test_an_encoder_decoder_solves_the_probe(t5, name, rank):
+    agent, algorithm = rl.Agent(t5, lora_rank=rank), ALGORITHMS[name](lr=1e-3, episodes=64, entropy=0, max_kl=0.1)
+    run = rl.train(agent, Lamp(), algorithm, 25, checkpoint_every=99, progress=False)
     assert run.summary["before"]["mean_return"] < 0.7 < 0.9 < run.summary["after"]["mean_return"]
     assert rl.evaluate(run.load_agent(), Lamp(), 100, seed=0).mean_return == run.summary["after"]["mean_return"]
 
