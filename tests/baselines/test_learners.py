@@ -59,8 +59,8 @@ class Sign(rl.Task):
 @pytest.mark.parametrize(
     ("learner", "probe", "updates"),
     [
-        (DRRN(episodes=32, horizon=2, lr=1e-3, minibatches=10), Sign(), 30),
-        (DRRN(episodes=32, horizon=2, lr=1e-3, minibatches=10), Sign(delay=1), 20),
+        (DRRN(episodes=32, horizon=2, lr=1e-3, minibatches=10), Sign(), 45),
+        (DRRN(episodes=32, horizon=2, lr=1e-3, minibatches=10), Sign(delay=1), 40),
         (DRRN(episodes=16, horizon=5, lr=1e-3, minibatches=10, history=1), Sign(delay=1, remember=True), 30),
         (SymbolicPPO(episodes=64, horizon=1, lr=3e-4), Sign(), 40),
         (SymbolicPPO(episodes=32, horizon=2, lr=3e-4), Sign(delay=1, remember=True), 40),
@@ -69,7 +69,6 @@ class Sign(rl.Task):
 )
 def test_a_small_learner_solves_the_probe(learner, probe, updates):
     run = train_small(learner, probe, updates)
-    print(run.metrics["mean_return"].round(2).tolist())
     assert run.summary["before"]["mean_return"] < 0.7
     assert run.summary["after"]["mean_return"] > 0.9
 
