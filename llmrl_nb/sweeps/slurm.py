@@ -1,9 +1,13 @@
 """Running a sweep's cells as SLURM array jobs, through submitit."""
 
 import shutil
+import signal
+import sys
 import time
 from collections.abc import Generator
 from pathlib import Path
+from subprocess import CalledProcessError
+from threading import Event
 from typing import Any
 
 from llmrl_nb.sweeps.cell import Cell
@@ -14,12 +18,22 @@ REQUEUES = 20  # after running out of time; a pre-empted job is always requeued
 
 class Job:
     def __call__(self, cell: Cell, cpus: int) -> str | None:
-        return cell.run({"OMP_NUM_THREADS": str(cpus), "MKL_NUM_THREADS": str(cpus)})
+        """A job that SLURM stops must leave no result, or its sweep would not wait for it to be requeued."""
+        stopped = Event()
+        signal.signal(signal.SIGTERM, lambda *_: stopped.set())
+        try:
+            error = cell.run({"OMP_NUM_THREADS": str(cpus), "MKL_NUM_THREADS": str(cpus)})
+        except CalledProcessError as refusal:  # from submitit's own `scontrol requeue`, if SLURM got there first
+            sys.exit(str(refusal))
+        if error and stopped.wait(2):  # the notebook may get the signal before this process does
+            sys.exit("Stopped by SLURM.")
+        return error
 
     def checkpoint(self, cell: Cell, cpus: int) -> Any:
         """submitit calls this when the job is about to be stopped. The same call again resumes the run."""
         from submitit.helpers import DelayedSubmission
 
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # inherited by scontrol, which SLURM's SIGTERM would kill
         return DelayedSubmission(self, cell, cpus)
 
 

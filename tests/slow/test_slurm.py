@@ -45,7 +45,7 @@ PartitionName=urgent Nodes=ALL PriorityTier=2
 """
 SWEEP = """
 notebook: 01_cartpole
-parameters: {{profile: smoke, model: {model}, algorithm: ppo, updates: 120, algorithm.horizon: 16}}
+parameters: {{profile: smoke, model: {model}, algorithm: ppo, updates: 60, algorithm.horizon: 16}}
 arms:
   good: {{}}
   bad: {{model: ./no/such/model}}
