@@ -5,4 +5,4 @@ arms:
   drrn: {algorithm: drrn}
   symbolic_ppo: {algorithm: symbolic_ppo}
 grid:
-  seed: [0, 1, 2]
+  seed: 0

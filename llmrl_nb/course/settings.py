@@ -107,7 +107,7 @@ def resolve(notebook: str, parameters: Mapping[str, Any], base: dict[str, Any] |
     asked |= dotted(parameters.get("overrides"))
     chosen = blocks[0] | blocks[1] | asked
     algorithm, mode = str(chosen["algorithm.name"]).lower(), str(chosen.get("agent.mode", "choose")).lower()
-    kinds = ALGORITHMS | ({"cloning": Cloning, **LEARNERS} if file.get("baselines") else {})
+    kinds: dict[str, Any] = ALGORITHMS | ({"cloning": Cloning, **LEARNERS} if file.get("baselines") else {})
     check_name("algorithm", algorithm, kinds)
     check_name("mode", mode, MODES)
     flat: dict[str, Any] = {}

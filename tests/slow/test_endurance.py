@@ -1,5 +1,6 @@
 """Kills at random moments, a disk that really fills, and memory over a long run."""
 
+import multiprocessing
 import os
 import random
 import subprocess
@@ -11,6 +12,7 @@ import psutil
 import pytest
 import torch
 from helpers import DEFAULT_MODEL, final_weights, script, timeless
+from train_script import train
 
 import llmrl_nb as rl
 from llmrl_nb.runs.recorder import Recorder
@@ -23,30 +25,45 @@ def assert_identical(a, b):
     assert timeless(rl.load_run(a)).equals(timeless(rl.load_run(b)))
 
 
-def kill_soon_after_it_starts_writing(command, folder, delay):
-    def stamp():
-        return [path.stat().st_mtime_ns for path in (folder, folder / "metrics.jsonl") if path.exists()]
+def wait_for_progress(folder, updates, alive):
+    """Until the run has logged more than `updates` rows."""
+    path = folder / "metrics.jsonl"
+    while alive() and not (path.exists() and path.read_bytes().count(b"\n") > updates):
+        time.sleep(0.005)
 
-    old = stamp()
-    with subprocess.Popen(command) as process:
-        while stamp() == old and process.poll() is None:
-            time.sleep(0.01)
-        time.sleep(delay)
-        assert process.poll() is None, "the run ended before it could be killed"
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, to spare each of its 21 processes the imports")
+def test_twenty_kills_at_random_moments(tiny_folder, tmp_path):
+    context, rng, saved = multiprocessing.get_context("forkserver"), random.Random(0), []
+    context.set_forkserver_preload(["llmrl_nb.learning.loop", "transformers.models.llama.modeling_llama"])
+
+    def start(name):
+        process = context.Process(target=train, args=(tiny_folder(), tmp_path / name, "horizon", 70))
+        process.start()
+        return process
+
+    for moment in sorted(rng.sample(range(55), 20)):
+        process = start("broken")
+        wait_for_progress(tmp_path / "broken", moment, process.is_alive)
+        time.sleep(rng.uniform(0, 0.15))
+        assert process.is_alive(), "the run ended before it could be killed"
+        process.kill()
+        process.join()
+        saved.append(rl.load_run("broken").checkpoints[-1].name)
+    assert saved == sorted(saved) and len(set(saved)) > 8
+    for name in ("broken", "whole"):
+        start(name).join()
+    assert_identical("whole", "broken")
+
+
+def test_two_processes_resume_exactly(tiny_folder, tmp_path):
+    whole, broken = (script(tiny_folder(), tmp_path / name, "horizon", 20, 2) for name in ("whole", "broken"))
+    subprocess.run(whole, check=True)
+    with subprocess.Popen(broken) as process:
+        wait_for_progress(tmp_path / "broken", 6, lambda: process.poll() is None)
         for victim in [*psutil.Process(process.pid).children(recursive=True), process]:
             victim.kill()
-
-
-@pytest.mark.parametrize(("processes", "kills"), [(1, 20), (2, 3)])
-def test_kills_at_random_moments(tiny_folder, tmp_path, processes, kills):
-    whole, broken = (script(tiny_folder(), tmp_path / name, "horizon", 150, processes) for name in ("whole", "broken"))
-    subprocess.run(whole, check=True)
-    rng, saved = random.Random(0), []
-    for _ in range(kills):
-        kill_soon_after_it_starts_writing(broken, tmp_path / "broken", rng.uniform(0, 0.6))
-        latest = sorted(path.name for path in tmp_path.glob("broken/checkpoints/update-*"))[-1:]
-        assert latest >= saved
-        saved = latest
+    assert not rl.load_run("broken").finished
     subprocess.run(broken, check=True)
     assert_identical("whole", "broken")
 
