@@ -57,6 +57,7 @@ class Agent:
         lora_alpha: float = 16,
         lora_layers: int | None = 2,
         pretrained: bool = True,
+        gradient_checkpointing: bool = False,
         device: str = "auto",
         dtype: str = "auto",
     ) -> None:
@@ -83,6 +84,7 @@ class Agent:
         elif model.pretrained and not pretrained:
             raise ValueError("This LanguageModel is already loaded. Pass pretrained=False to it, or give its name.")
         self.model = model.trainable(lora_rank, lora_alpha, lora_layers, seed)
+        self.model.checkpointing = gradient_checkpointing
         self._fixed: dict[str, Any] = {"seed": seed, "chat_template": chat_template, "pretrained": model.pretrained}
         self._fixed |= {"lora_rank": lora_rank, "lora_alpha": lora_alpha, "lora_layers": lora_layers}
         self._encode = lru_cache(maxsize=4096)(self.chat.prompt)
@@ -94,7 +96,8 @@ class Agent:
             name: getattr(self, name)
             for name in ("mode", "history", "scoring", "temperature", "max_new_tokens", "layout", "instruction")
         }
-        return {"model": self.model.name, "dtype": str(self.model.dtype).removeprefix("torch.")} | own | self._fixed
+        dtype = self.model.quantised or str(self.model.dtype).removeprefix("torch.")
+        return {"model": self.model.name, "dtype": dtype} | own | self._fixed
 
     def prompt(self, task: Task, episode: Episode) -> Prompt:
         """The next turn's prompt. If it is too long the oldest turns go, never the system prompt or the goal."""

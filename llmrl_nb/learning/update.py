@@ -94,6 +94,7 @@ class Learner:
         new, entropy, values = self.agent.score(batch)
         old = new.new_tensor([log_prob for turn in batch for log_prob in turn.log_probs])
         advantages = new.new_tensor(np.repeat(credit.advantages[part], [len(turn.log_probs) for turn in batch]))
+        values = values[np.cumsum([0] + [len(turn.log_probs) for turn in batch[:-1]])]
         zero = new.new_zeros(())
         policy = algorithm.loss(new, old, advantages).sum()
         kl = losses.kl_penalty(new, old, reference).sum() if self.reference else zero

@@ -1,6 +1,9 @@
 """The trainable part of a model: a LoRA adapter or a copy of all weights, and a value head."""
 
 import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +11,7 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers.pytorch_utils import Conv1D
 
 from llmrl_nb.model.loading import load_network, quietly
@@ -32,6 +36,25 @@ def find_blocks(network: Any) -> Any:
     """The list of transformer blocks: the module list that holds the most weights."""
     lists = [module for module in network.modules() if isinstance(module, nn.ModuleList)]
     return max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()))
+
+
+@contextmanager
+def rerouted(blocks: Sequence[Any], forward: Callable[..., Any]) -> Iterator[None]:
+    """Within this, calling one of the blocks calls `forward(block, ...)`."""
+    own = [vars(block).pop("forward", None) for block in blocks]
+    try:
+        for block in blocks:
+            vars(block)["forward"] = partial(forward, block)
+        yield
+    finally:
+        for block, earlier in zip(blocks, own, strict=True):
+            vars(block).pop("forward", None)
+            vars(block).update({"forward": earlier} if earlier else {})
+
+
+def checkpointed(block: Any, *arguments: Any, **options: Any) -> Any:
+    """Gradient checkpointing. transformers' own works only in train mode, which would turn dropout on."""
+    return checkpoint(partial(type(block).forward, block, **options), *arguments, use_reentrant=False)
 
 
 def add_lora(base: Any, rank: int, alpha: float, top: int | None) -> PeftModel:

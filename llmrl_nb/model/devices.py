@@ -6,6 +6,8 @@ import torch
 
 from llmrl_nb.checks import check_name
 
+QUANTISED = ("8bit", "4bit")  # the frozen weights are stored so, and multiplied in the automatic dtype
+
 
 def pick_device(name: str) -> torch.device:
     """CUDA, else MPS, else the CPU. Under torchrun, each process takes its own GPU."""
@@ -21,8 +23,8 @@ def pick_device(name: str) -> torch.device:
 def pick_dtype(name: str, device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware multiplies it natively. Emulated, it is several times slower than float32."""
     name = str(name).removeprefix("torch.")
-    check_name("dtype", name, ("auto", "float32", "bfloat16"))
-    if name == "auto":
+    check_name("dtype", name, ("auto", "float32", "bfloat16", *QUANTISED))
+    if name in ("auto", *QUANTISED):
         if device.type == "cuda":
             native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
@@ -35,6 +37,20 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
 def cache_bytes(device: torch.device) -> int:
     """How much memory the prefix cache may hold."""
     return torch.cuda.get_device_properties(device).total_memory // 8 if device.type == "cuda" else 2**30
+
+
+def token_budget(device: torch.device) -> int:
+    return 4096 if device.type == "cuda" else 512
+
+
+def chunk_elements(device: torch.device) -> int:
+    """How many logits to work on at once: what a CPU's cache holds, or enough to keep a GPU busy."""
+    return 2**18 if device.type == "cpu" else 2**25
+
+
+def tokens_between_syncs(device: torch.device) -> int:
+    """Reading a result makes the host wait for a GPU, which then idles until it is given more work."""
+    return 1 if device.type == "cpu" else 16
 
 
 def describe(device: torch.device) -> str:

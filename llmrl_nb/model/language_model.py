@@ -1,11 +1,13 @@
 """LanguageModel: a causal or encoder-decoder model from transformers, with a value head."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +19,8 @@ from llmrl_nb.model.sampling import NOT_FINITE, Reply, Sampler
 from llmrl_nb.model.scoring import Choice, score_choices, score_replies
 from llmrl_nb.model.tuned import TunedPath, supports
 from llmrl_nb.seeds import derive
+
+T = TypeVar("T")
 
 
 class LanguageModel:
@@ -39,11 +43,15 @@ class LanguageModel:
     ) -> None:
         self.device = devices.pick_device(device)
         self.dtype = devices.pick_dtype(dtype, self.device)
-        self.token_budget = (2048 if self.device.type == "cuda" else 256) if token_budget is None else token_budget
+        self.token_budget = devices.token_budget(self.device) if token_budget is None else token_budget
         check_count("token_budget", self.token_budget)
         self.name = loading.full_name(name)
         self.tokenizer = loading.load_tokenizer(self.name, revision)
-        self.base = loading.load_network(self.name, self.dtype, revision).to(self.device)
+        self.quantised = dtype if dtype in devices.QUANTISED else None
+        if self.quantised and not pretrained:
+            raise ValueError(f"Weights in {dtype} cannot be drawn afresh. Use dtype='auto' with pretrained=False.")
+        self.base = loading.load_network(self.name, self.dtype, revision, self.device, self.quantised)
+        self.checkpointing = False
         self.pretrained, self.seq2seq = pretrained, bool(self.base.config.is_encoder_decoder)
         if not pretrained:
             loading.forget_pretraining(self.base)
@@ -79,24 +87,32 @@ class LanguageModel:
         temperature: float = 1.0,
         stop: Sequence[str | int] = (),
         seed: int | Sequence[int] = 0,
+        *,
+        top_k: int = 0,
+        top_p: float = 1.0,
+        tool: Callable[[int, str], str] | None = None,
     ) -> list[Reply]:
         """A reply to each prompt, which ends at the model's stop token, or a string or token id in `stop`.
 
         Temperature 0 is greedy, with log-probabilities at temperature 1. `seed` may be one for each prompt.
+        After each token, `tool(index of the prompt, reply so far)` may return text to write into the reply.
         """
         check_count("max_new_tokens", max_new_tokens)
         check_number("temperature", temperature)
+        check_count("top_k", top_k, least=0)
+        check_number("top_p", top_p, most=1, zero=False)
         checked = self._checked(prompts)
         self.check_length(max(map(len, checked), default=0) + max_new_tokens)
         if not isinstance(seed, Sequence):  # from the prompt and its repeat number, never its place in the batch
             repeats = {prompt: count() for prompt in checked}
             seed = [derive(seed, prompt, next(repeats[prompt])) for prompt in checked]
-        return Sampler(
-            self, checked, seed, max_new_tokens, temperature, [stop] if isinstance(stop, str) else stop
-        ).run()
+        stops = [stop] if isinstance(stop, str) else stop
+        return Sampler(self, checked, seed, max_new_tokens, temperature, stops, top_k, top_p, tool).run()
 
     def trainable(self, rank: int, alpha: float, layers: int | None, seed: int) -> "LanguageModel":
         """The pretrained model with a new adapter on its top `layers` blocks. Rank 0 trains all weights."""
+        if self.quantised and not rank:
+            raise ValueError(f"Weights in {self.quantised} cannot be trained. Use a lora_rank, or dtype='auto'.")
         model = copy.copy(self)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive("weights", seed))
@@ -127,7 +143,7 @@ class LanguageModel:
         """Each choice's log-policy and value, remembered until the weights move."""
         memo = self.memo(f"choices at {temperature}, {per}", limit=20_000)
         if new := [choice for choice in dict.fromkeys(choices) if choice not in memo]:
-            log_policy, values = score_choices(self, new, temperature, per)
+            log_policy, values = self.within_memory(lambda: score_choices(self, new, temperature, per))
             if log_policy.isnan().any():
                 raise FloatingPointError(NOT_FINITE)
             memo.update(zip(new, zip(log_policy.tolist(), values.tolist(), strict=True), strict=True))
@@ -136,16 +152,37 @@ class LanguageModel:
     def values(self, prompts: Sequence[Tokens]) -> list[float]:
         return [value for _, value in self.choose([(prompt, ((0,),)) for prompt in prompts], 1.0)]
 
-    def read(self, sequences: Sequence[Tokens], tails: Sequence[int], columns: Tensor | None = None) -> plain.Reading:
+    def read(
+        self, sequences: Sequence[Tokens], tails: Sequence[int], columns: Tensor | None = None, spare: int = 0
+    ) -> plain.Reading:
         """One micro-batch, by whichever path can serve it."""
         self._notice_new_weights()
         if torch.is_grad_enabled():
             self.expire()  # a step may follow, and fused optimisers do not count theirs
         path = self.path_for(max(map(len, sequences)))
-        with self.autocast():
+        recomputed = adapters.find_blocks(self.network) if self.checkpointing and torch.is_grad_enabled() else ()
+        with self.autocast(), adapters.rerouted(recomputed, adapters.checkpointed):
             if path is None:
                 return (seq2seq if self.seq2seq else plain).read(self.network, sequences, tails, columns)
-            return path.read(sequences, tails, columns, keep=not (torch.is_grad_enabled() or self._swapped))
+            return path.read(sequences, tails, columns, not (torch.is_grad_enabled() or self._swapped), spare)
+
+    def within_memory(self, work: Callable[[], T]) -> T:
+        """Do `work`, again and in smaller micro-batches for as long as the device runs out of memory."""
+        while True:
+            try:
+                return work()
+            except RuntimeError as error:  # MPS and the CPU raise no OutOfMemoryError
+                if not re.search("out of memory|can't allocate memory|not enough memory", str(error)):
+                    raise
+                if self.token_budget <= 16:
+                    raise MemoryError(
+                        f"{self.name} runs out of memory on a single sequence. Shorten the prompt or the reply, or "
+                        "use gradient_checkpointing=True, fewer lora_layers, dtype='4bit' or a smaller model."
+                    ) from error
+            self.token_budget //= 2
+            if self.path:
+                self.path.budget = self.token_budget
+            warnings.warn(f"Out of memory. Going on with {self.token_budget} tokens a pass.", stacklevel=2)
 
     def path_for(self, length: int) -> TunedPath | None:
         return self.path if self.path and length <= self.path.longest else None

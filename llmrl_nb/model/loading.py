@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import logging
 
 
@@ -47,10 +48,20 @@ def is_seq2seq(name: str | Path, revision: str | None = None) -> bool:
     return bool(_load(AutoConfig, full_name(name), revision=revision).is_encoder_decoder)
 
 
-def load_network(name: str, dtype: torch.dtype, revision: str | None = None) -> Any:
+def load_network(
+    name: str, dtype: torch.dtype, revision: str | None = None, device: object = "cpu", quantised: str | None = None
+) -> Any:
     """The model, frozen and in eval mode for good: with dropout on, we would not train what we sampled."""
     kind = AutoModelForSeq2SeqLM if is_seq2seq(name, revision) else AutoModelForCausalLM
-    return _load(kind, name, dtype=dtype, revision=revision).eval().requires_grad_(False)
+    options: dict[str, Any] = {"dtype": dtype, "revision": revision}
+    if quantised:
+        if find_spec("bitsandbytes") is None:
+            raise ModuleNotFoundError(f"dtype={quantised!r} needs bitsandbytes. Run `pip install bitsandbytes`.")
+        four = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": dtype}
+        config = BitsAndBytesConfig(**four if quantised == "4bit" else {"load_in_8bit": True})
+        options |= {"quantization_config": config, "device_map": {"": device}}
+    network = _load(kind, name, **options).eval().requires_grad_(False)
+    return network if quantised else network.to(device)
 
 
 def forget_pretraining(network: Any) -> None:

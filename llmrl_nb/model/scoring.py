@@ -1,12 +1,14 @@
 """Log-probabilities of given replies, and of a choice among candidates. Gradients flow where enabled."""
 
 from collections.abc import Sequence
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
 from llmrl_nb.episodes import Tokens
+from llmrl_nb.model.vocabulary import Picked
 
 if TYPE_CHECKING:
     from llmrl_nb.model.language_model import LanguageModel
@@ -17,7 +19,7 @@ Choice = tuple[Tokens, tuple[Tokens, ...]]  # a prompt and its candidates
 class Scores(NamedTuple):
     log_probs: Tensor  # [decisions]
     entropy: Tensor  # [decisions]
-    values: Tensor  # [turns]
+    values: Tensor  # [decisions], each read just before its decision
 
 
 def score_replies(model: "LanguageModel", pairs: Sequence[tuple[Tokens, Tokens]], temperature: float) -> Scores:
@@ -25,21 +27,20 @@ def score_replies(model: "LanguageModel", pairs: Sequence[tuple[Tokens, Tokens]]
     distinct = list(dict.fromkeys(pairs))
     contexts = [prompt + reply[:-1] for prompt, reply in distinct]
     parts: list[Scores] = []
-    place: dict[tuple[Tokens, Tokens], tuple[int, int]] = {}  # a pair's first token and its own index in `parts`
+    place: dict[tuple[Tokens, Tokens], int] = {}  # where a pair's first token is in `parts`
     done = 0
     for batch in model.reply_batches(distinct):
         replies = [distinct[index][1] for index in batch]
         hidden, logits, rows = model.read([contexts[index] for index in batch], [len(reply) for reply in replies])
-        log_probs = (logits / temperature).log_softmax(-1)
-        flat = [row for own in rows for row in own]
-        taken = log_probs[flat, [token for reply in replies for token in reply]]
-        parts.append(Scores(taken, entropy(log_probs)[flat], model.value_head(hidden[[own[0] for own in rows]])))
+        flat, ids = (torch.tensor(list(chain(*lists)), device=logits.device) for lists in (rows, replies))
+        taken, spread = Picked.apply(logits, flat, ids, temperature)
+        parts.append(Scores(taken, spread[flat], model.value_head(hidden)[flat]))
         for index, reply in zip(batch, replies, strict=True):
-            place[distinct[index]] = done, len(place)
+            place[distinct[index]] = done
             done += len(reply)
     joined = Scores(*(torch.cat(column) for column in zip(*parts, strict=True)))
-    tokens = [place[pair][0] + offset for pair in pairs for offset in range(len(pair[1]))]
-    return Scores(joined.log_probs[tokens], joined.entropy[tokens], joined.values[[place[pair][1] for pair in pairs]])
+    tokens = [place[pair] + offset for pair in pairs for offset in range(len(pair[1]))]
+    return Scores(*(column[tokens] for column in joined))
 
 
 def score_choices(
@@ -80,8 +81,9 @@ def _single_tokens(model: "LanguageModel", choices: list[Choice]) -> tuple[Tenso
 def _many_tokens(model: "LanguageModel", choices: list[Choice]) -> tuple[Tensor, Tensor]:
     pairs = [(prompt, candidate) for prompt, candidates in choices for candidate in candidates]
     scores = score_replies(model, pairs, temperature=1.0)
-    sums = torch.stack([part.sum() for part in scores.log_probs.split([len(reply) for _, reply in pairs])])
-    return sums.view(len(choices), -1), scores.values.view(len(choices), -1)[:, 0]
+    lengths = [len(reply) for _, reply in pairs]
+    sums = torch.stack([part.sum() for part in scores.log_probs.split(lengths)])
+    return sums.view(len(choices), -1), scores.values[[0, *accumulate(lengths)][: -1 : len(choices[0][1])]]
 
 
 def entropy(log_probs: Tensor) -> Tensor:

@@ -35,12 +35,14 @@ class PrefixTree:
         node = 0
         return [node := self.child(node, token) for token in sequence]
 
-    def paths(self, nodes: NDArray[Any]) -> NDArray[Any]:
-        """[nodes, greatest depth]: each node and then its ancestors, padded with the root."""
-        columns = [nodes]
-        for _ in range(self.table[nodes, 2].max() - 1):
-            columns.append(self.table[columns[-1], 0])
-        return np.stack(columns, axis=1)
+    def ancestors(self, nodes: NDArray[Any]) -> NDArray[Any]:
+        """[nodes, greatest depth]: each node's path from its first token to itself, padded with the root."""
+        depths = self.table[nodes, 2]
+        result, parents = np.zeros((len(nodes), depths.max()), dtype=np.int64), self.table[:, 0]
+        for level in reversed(range(depths.max())):
+            result[:, level] = nodes * (depths > level)
+            nodes = np.where(depths > level, parents[nodes], nodes)
+        return result
 
 
 def pack(sequences: Sequence[Tokens], budget: int, shared: bool) -> Iterator[list[int]]:

@@ -1,0 +1,92 @@
+"""Attention over a prefix tree, plugged into transformers' own models through its attention interface.
+
+A pass's nodes are cut into blocks of neighbours, and each block attends to its own ancestors alone. Big blocks
+suit nodes that share most of their context, and blocks of one suit long separate replies. Either way it is one
+fused call, whose cost grows with the batch and not with its square.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface
+
+NAME = "llmrl_nb"
+FETCH = 8  # fetching a key costs about as much as so many queries attending to it
+
+
+class Pools(dict[Any, Tensor]):
+    """What is kept of each node, by name: a block's keys and values, or a hidden state."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+
+    def store(self, name: Any, nodes: Tensor, values: Tensor) -> Tensor:
+        if name not in self:
+            self[name] = values.new_empty((self.capacity, *values.shape[1:]))
+            self[name][0] = 0  # padding points at the root, which must hold no NaN
+        return self[name].index_copy_(0, nodes, values)
+
+
+class View(NamedTuple):
+    """Who attends to whom in one pass."""
+
+    queries: Tensor  # [blocks, size]: places in the pass
+    back: Tensor  # [nodes]: where each of the pass's nodes is in `queries`
+    keys: Tensor  # [blocks, keys]: nodes in the pools, or else places in the pass
+    mask: Tensor  # [blocks, 1, query heads per key head * size, keys], additive
+    nodes: Tensor  # [nodes]
+    pools: Pools | None
+
+
+def plan(ancestors: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """ancestors [nodes, depth] -> the queries [blocks, size] and keys [blocks, keys] that cost least."""
+    count, depth = ancestors.shape
+    order = ancestors.view(f"V{ancestors.itemsize * depth}")[:, 0].argsort()  # a subtree's nodes come together
+    ancestors = ancestors[order]
+    real = ancestors > 0
+    fresh = real & (ancestors != np.roll(ancestors, 1, axis=0))  # what the node before does not bring along
+    whole, added = real.sum(axis=1), fresh.sum(axis=1)
+
+    def keys_of_blocks(size: int) -> NDArray[Any]:
+        return np.add.reduceat(np.where(np.arange(count) % size, added, whole), np.arange(0, count, size))
+
+    sizes = {-(-count // -(-count // 2**power)) for power in range(count.bit_length() + 1)}
+    size = min(sorted(sizes), key=lambda size: -(-count // size) * keys_of_blocks(size).max() * (FETCH + size))
+    lengths = keys_of_blocks(size)
+    fresh[::size] = real[::size]
+    keys = np.zeros((len(lengths), lengths.max()), dtype=np.int64)
+    keys[np.arange(lengths.max()) < lengths[:, None]] = ancestors[fresh]
+    return np.pad(order, (0, -count % size), mode="edge").reshape(-1, size), keys
+
+
+def additive(allowed: Tensor, groups: int, dtype: torch.dtype) -> Tensor:
+    """allowed [blocks, size, keys] -> a View's mask."""
+    return torch.where(allowed, 0.0, torch.finfo(torch.bfloat16).min).to(dtype).repeat(1, groups, 1)[:, None]
+
+
+def attend(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, view: View | None = None, **options: Any
+) -> Any:
+    """query, key, value [1, heads, nodes, width] -> [1, nodes, heads, width]. With no view, it is plain sdpa."""
+    if view is None:
+        return AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
+    states = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=1)
+    if view.pools is not None:
+        states = view.pools.store(module.layer_idx, view.nodes, states)
+    keys, values = states.index_select(0, view.keys.flatten()).unflatten(0, view.keys.shape).permute(2, 0, 3, 1, 4)
+    # The query heads that share a key head are folded into the length axis, so that no key is repeated.
+    (blocks, size), heads, width = view.queries.shape, key.shape[1], query.shape[-1]
+    queries = query[0].index_select(1, view.queries.flatten()).view(heads, -1, blocks, size, width)
+    queries = queries.permute(2, 0, 1, 3, 4).flatten(2, 3)
+    mixed = torch.nn.functional.scaled_dot_product_attention(
+        queries, keys, values, view.mask, scale=options.get("scaling")
+    )
+    mixed = mixed.unflatten(2, (-1, size)).permute(0, 3, 1, 2, 4).reshape(blocks * size, -1, width)
+    return mixed.index_select(0, view.back)[None], None
+
+
+AttentionInterface.register(NAME, attend)
+AttentionMaskInterface.register(NAME, AttentionMaskInterface()["sdpa"])
