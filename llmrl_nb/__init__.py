@@ -7,13 +7,16 @@ if TYPE_CHECKING:
     from llmrl_nb.agent import Agent
     from llmrl_nb.analysis.comparison import compare
     from llmrl_nb.analysis.evaluation import evaluate
+    from llmrl_nb.analysis.task_check import check_task
+    from llmrl_nb.analysis.thoughts import probe_thoughts
     from llmrl_nb.display.player import watch
     from llmrl_nb.display.plots import plot
-    from llmrl_nb.learning.algorithms import GRPO, PPO, REINFORCE
+    from llmrl_nb.learning.algorithms import GRPO, PPO, REINFORCE, Algorithm
     from llmrl_nb.learning.loop import train
     from llmrl_nb.model import LanguageModel
     from llmrl_nb.runs.run import load_run
-    from llmrl_nb.tasks import Task, make_task
+    from llmrl_nb.tasks import Task, WritingTask, make_task
+    from llmrl_nb.trl_bridge import TRLBridge
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,13 +24,18 @@ __all__ = [
     "PPO",
     "REINFORCE",
     "Agent",
+    "Algorithm",
     "LanguageModel",
+    "TRLBridge",
     "Task",
+    "WritingTask",
+    "check_task",
     "compare",
     "evaluate",
     "load_run",
     "make_task",
     "plot",
+    "probe_thoughts",
     "train",
     "watch",
 ]
@@ -35,16 +43,21 @@ __all__ = [
 # Names are imported on first use, so that reading a run or a task does not wait for torch.
 _HOMES = {
     "Agent": "agent",
+    "Algorithm": "learning.algorithms",
     "GRPO": "learning.algorithms",
     "LanguageModel": "model",
     "PPO": "learning.algorithms",
     "REINFORCE": "learning.algorithms",
+    "TRLBridge": "trl_bridge",
     "Task": "tasks",
+    "WritingTask": "tasks",
+    "check_task": "analysis.task_check",
     "compare": "analysis.comparison",
     "evaluate": "analysis.evaluation",
     "load_run": "runs.run",
     "make_task": "tasks",
     "plot": "display.plots",
+    "probe_thoughts": "analysis.thoughts",
     "train": "learning.loop",
     "watch": "display.player",
 }

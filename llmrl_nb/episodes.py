@@ -14,7 +14,7 @@ class Turn:
     """One observation and what the agent did about it. Text is for people; training reads the ids."""
 
     observation: Any
-    action: int | None  # None if the reply was invalid
+    action: Any  # what the environment is given: an index into the task's actions, or text. None if invalid
     prompt: str = ""
     reply: str = ""
     prompt_ids: Tokens = ()
@@ -26,6 +26,8 @@ class Turn:
     reward: float = 0.0  # the environment's own, which is what gets reported
     shaping: float = 0.0  # added to the reward for learning only
     penalty: float = 0.0  # for an invalid reply; it stays on this turn
+    forced: tuple[int, ...] = ()  # the places in reply_ids that a tool wrote, which are no decisions
+    cut_off: bool = False  # the reply reached its token limit
 
 
 @dataclass(slots=True)

@@ -23,7 +23,7 @@ class Game:
         self.task, self.episode = task, episode
         self.env: Any = env or task.make_env()
         past, episode.turns, episode.task = episode.turns, [], task
-        episode.observation, _ = self.env.reset(seed=episode.seed)
+        episode.observation = task.observe(*self.env.reset(seed=episode.seed))
         self.invalid_in_a_row = 0
         for turn in past:
             self.step(replace(turn, observation=episode.observation))
@@ -39,7 +39,8 @@ class Game:
                 reward, terminated = task.forfeit_reward, True
         else:
             self.invalid_in_a_row = 0
-            episode.observation, reward, terminated, truncated, _ = self.env.step(turn.action)
+            seen, reward, terminated, truncated, info = self.env.step(turn.action)
+            episode.observation = task.observe(seen, info)
         if not terminated and len(episode.turns) >= task.max_steps:
             truncated = True
             if any(past.action is None for past in episode.turns):  # running down the clock forfeits too
@@ -54,9 +55,13 @@ class Game:
         episode.success = episode.done and bool(task.success(episode))
 
 
-def starts(seed: int, numbers: Sequence[int], group_size: int = 1, *, training: bool = True) -> list[Episode]:
-    """Episodes that are yet to be played. Each run of `group_size` numbers shares a start state."""
-    return [Episode(env_seed(seed, n // group_size, training=training), n, n // group_size) for n in numbers]
+def starts(seed: int, numbers: Sequence[int], group_size: int = 1) -> list[Episode]:
+    """Training episodes that are yet to be played. Each run of `group_size` numbers shares a start state."""
+    return [Episode(env_seed(seed, n // group_size, training=True), n, n // group_size) for n in numbers]
+
+
+def evaluation_starts(task: Task, seed: int, numbers: Sequence[int]) -> list[Episode]:
+    return [Episode(task.evaluation_seed(seed, n), n, n) for n in numbers]
 
 
 def play(agent: Player, task: Task, episodes: list[Episode], greedy: bool = False, envs: int = 512) -> list[Episode]:

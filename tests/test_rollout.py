@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import llmrl_nb as rl
 from llmrl_nb.baselines import ConstantAgent, RandomAgent
 from llmrl_nb.episodes import Turn
-from llmrl_nb.rollout import Game, play, play_horizon, starts
+from llmrl_nb.rollout import Game, evaluation_starts, play, play_horizon, starts
 
 
 class Stalling:
@@ -49,7 +49,7 @@ def test_a_group_shares_its_start_and_not_its_actions():
 
 @given(st.integers(0, 10**6), st.integers(0, 10**6))
 def test_evaluation_seeds_are_never_training_seeds(a, b):
-    assert not {e.seed for e in starts(a, range(50))} & {e.seed for e in starts(b, range(50), training=False)}
+    assert not {e.seed for e in starts(a, range(50))} & {e.seed for e in evaluation_starts(Lamp(), b, range(50))}
 
 
 def test_a_time_limit_truncates():

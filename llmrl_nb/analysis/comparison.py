@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from html import escape
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,25 @@ class Comparison:
             for arm, seeds in self.arms.items()
         }
         return "\n".join(map(str, verdicts(scores))) or "There is one arm, and nothing to compare it with."
+
+    def verdict_at_equal(self, spent: str = "reply_tokens") -> str:
+        """The verdict on training's reward per step, once every run has `spent` the same: a column such as "steps".
+
+        The budget is the least that any run spent, and a run's score is its mean over the last half of that.
+        """
+        tables = {arm: {seed: run.metrics for seed, run in seeds.items()} for arm, seeds in self.arms.items()}
+        everyone = [table for seeds in tables.values() for table in seeds.values()]
+        for table, column in product(everyone, (spent, "reward_per_step")):
+            check_name("metric", column, table.columns)
+        points = np.linspace(0.5, 1, 100) * (budget := min(table[spent].sum() for table in everyone))
+
+        def score(table: pd.DataFrame) -> float:
+            return float(table["reward_per_step"].iloc[np.searchsorted(table[spent].cumsum(), points)].mean())
+
+        scores = {arm: {seed: score(table) for seed, table in seeds.items()} for arm, seeds in tables.items()}
+        means = ", ".join(f"{arm} {np.mean(list(own.values())):.3g}" for arm, own in scores.items())
+        heading = f"Reward per step by {budget:,} {spent.replace('_', ' ')}: {means}."
+        return "\n".join([heading, *map(str, verdicts(scores))])
 
     def plot(self) -> Plot:
         """Each arm's mean training curve, in a band from its worst seed to its best, by steps, tokens and seconds."""

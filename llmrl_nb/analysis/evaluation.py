@@ -1,5 +1,6 @@
 """Scoring an agent on seeds that training never uses."""
 
+from copy import copy
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -11,7 +12,7 @@ from llmrl_nb.baselines import ConstantAgent, RandomAgent
 from llmrl_nb.baselines.bot import Bot
 from llmrl_nb.checks import check_count
 from llmrl_nb.episodes import Episode
-from llmrl_nb.rollout import Player, play, starts
+from llmrl_nb.rollout import Game, Player, evaluation_starts, play
 from llmrl_nb.tasks import Task
 
 SHORTLIST = 30  # episodes on which the best constant action is picked
@@ -50,7 +51,9 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         names = ("mean_return", "interval", "success_rate", "success_interval", "invalid_rate")
-        return {name: getattr(self, name) for name in names} | {"episodes": len(self.episodes)}
+        summary = {name: getattr(self, name) for name in names} | {"episodes": len(self.episodes)}
+        task = self.episodes[0].task
+        return summary | (task.breakdown(self.episodes) if task else {})
 
     def __repr__(self) -> str:
         low, high = self.interval
@@ -60,16 +63,30 @@ class Evaluation:
         )
 
 
-def evaluate(agent: Player, task: Task, episodes: int = 200, seed: int = 1, greedy: bool = False) -> Evaluation:
+def evaluate(
+    agent: Player,
+    task: Task,
+    episodes: int = 200,
+    seed: int = 1,
+    greedy: bool = False,
+    *,
+    top_k: int = 0,
+    top_p: float = 1.0,
+) -> Evaluation:
     """Play `episodes` fresh episodes, each to its end. The same seed gives every agent the same starts."""
     check_count("episodes", episodes)
     check_count("seed", seed, least=0)
-    return Evaluation(play(agent, task, starts(seed, range(episodes), training=False), greedy))
+    if top_k or top_p != 1:
+        if getattr(agent, "mode", "choose") == "choose":
+            raise ValueError("top_k and top_p narrow the tokens of a written reply. Use mode='direct' or 'reason'.")
+        agent = copy(agent)
+        vars(agent)["narrowing"] = {"top_k": top_k, "top_p": top_p}
+    return Evaluation(play(agent, task, evaluation_starts(task, seed, range(episodes)), greedy))
 
 
 def baseline_returns(task: Task, episodes: int, seed: int) -> dict[str, float]:
     """The mean returns that a curve is judged against: exact where the task can work them out, else played."""
-    count = len(task.actions)
+    count, scores = len(task.actions), {}
 
     def score(agent: Player, odds: Any, episodes: int = episodes) -> float:
         exact = task.exact_scores(lambda observations: np.tile(odds, (len(observations), 1)))
@@ -77,9 +94,11 @@ def baseline_returns(task: Task, episodes: int, seed: int) -> dict[str, float]:
             return exact["exact_sampled_return"]
         return evaluate(agent, task, episodes, seed).mean_return
 
-    best = max(range(count), key=lambda i: score(ConstantAgent(i), np.eye(count)[i], min(episodes, SHORTLIST)))
-    scores = {"random": score(RandomAgent(), np.full(count, 1 / count))}
-    scores[f"always {task.actions[best]}"] = score(ConstantAgent(best), np.eye(count)[best])
+    if names := task.choices(Game(task, evaluation_starts(task, seed, [0])[0]).episode.observation):
+        scores["random"] = score(RandomAgent(), np.ones(count) / count)
+    if count and names is task.actions:
+        best = max(range(count), key=lambda i: score(ConstantAgent(i), np.eye(count)[i], min(episodes, SHORTLIST)))
+        scores[f"always {task.actions[best]}"] = score(ConstantAgent(best), np.eye(count)[best])
     if task.name == "babyai":
         scores["bot"] = evaluate(Bot(), task, episodes, seed).mean_return
     return scores if task.optimum is None else scores | {"optimum": task.optimum}

@@ -12,7 +12,16 @@ class RandomAgent:
     """Every action with the same probability."""
 
     def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]:
-        return [Turn(e.observation, derive(e.seed, e.number, len(e.turns)) % len(task.actions)) for e in episodes]
+        turns = []
+        for e in episodes:
+            if not (names := task.choices(e.observation)):
+                raise ValueError(
+                    f"{type(task).__name__} lists no actions to draw from. Give it `actions` or `choices`."
+                )
+            turns.append(
+                Turn(e.observation, task.action_of(names[derive(e.seed, e.number, len(e.turns)) % len(names)]))
+            )
+        return turns
 
 
 @dataclass

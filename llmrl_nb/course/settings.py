@@ -1,7 +1,7 @@
 """From a notebook's parameters and its profile to the arguments of its headline training."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from llmrl_nb.course.parameters import injected
 from llmrl_nb.course_files import home
 from llmrl_nb.runs.folder import SECTIONS, numbered_folder
 from llmrl_nb.runs.run import Run
-from llmrl_nb.tasks import make_task
+from llmrl_nb.tasks import TASKS, Task, make_task
 from llmrl_nb.tasks.base import MODES
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ PARAMETERS = {
     "wording": ("task.wording",),
     "level": ("task.level",),
     "distractors": ("task.distractors",),
+    "data_dir": ("task.data_dir",),
+    "world": ("task.name",),
 }
 
 
@@ -45,6 +47,11 @@ class Settings:
     folder: Path
     profile: str
     retrain: bool = False
+    own_tasks: Sequence[type[Task]] = ()
+
+    def make_task(self) -> Task:
+        own = {kind.name: kind for kind in self.own_tasks}
+        return own[self.task["name"]](**self.task) if self.task["name"] in own else make_task(**self.task)
 
     def study(self, name: str) -> Path:
         """The folder of a saved study. With `retrain`, its sweep file is run afresh inside this run's folder."""
@@ -62,10 +69,13 @@ class Settings:
         return folder
 
 
-def read_settings(notebook: str, namespace: Mapping[str, Any], source: Run | None = None) -> Settings:
+def read_settings(
+    notebook: str, namespace: Mapping[str, Any], source: Run | None = None, tasks: Sequence[type[Task]] = ()
+) -> Settings:
     """Check the notebook's parameters, which `namespace` holds, and make its folder. No model is loaded.
 
     With a `source`, its task and agent lie under the profile, and training starts from its weights if they fit.
+    `tasks` are the classes that the notebook defines itself.
     """
     from llmrl_nb.model.loading import full_name
 
@@ -76,6 +86,8 @@ def read_settings(notebook: str, namespace: Mapping[str, Any], source: Run | Non
     if source and not source.checkpoints:
         raise FileNotFoundError(f"{source.path} holds no language model's weights. Give a run that has checkpoints.")
     settings = resolve(notebook, namespace, {key: value for key, value in saved.items() if key != "agent.dtype"})
+    settings.own_tasks = tasks
+    settings.make_task()
     if source:
         fits = full_name(settings.agent["model"]) == saved["agent.model"]
         settings.train["start_from"] = source.path if fits else None
@@ -114,7 +126,7 @@ def resolve(notebook: str, parameters: Mapping[str, Any], base: dict[str, Any] |
     for block in blocks:
         flat |= {key: value for key, value in block.items() if not key.startswith("when ")}
         room = f"{chosen.get('task.distractors')} distractors", chosen.get("task.level")
-        for case in (*room, algorithm, mode, chosen.get("task.wording")):
+        for case in (chosen.get("task.name"), *room, algorithm, mode, chosen.get("task.wording")):
             flat |= block.get(f"when {case}", {})
     parts: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
     for key, value in (flat | asked | {"agent.mode": mode}).items():
@@ -122,10 +134,12 @@ def resolve(notebook: str, parameters: Mapping[str, Any], base: dict[str, Any] |
         if section not in SECTIONS or not name:
             sections = {"algorithm": kinds[algorithm], "agent": Agent, "train": train}
             names = [f"{part}.{name}" for part, call in sections.items() for name in _keywords(call)]
-            names += [f"task.{name}" for name in make_task(flat["task.name"]).settings]
+            names += [f"task.{name}" for name in TASKS.get(flat["task.name"], Task)().settings]
             check_name("setting", key, [name for name in names if name.endswith(f".{key}")] or names)
         parts[section][name] = value
-    make_task(**parts["task"])
+    check_name("task", parts["task"]["name"], [*TASKS, *file.get("own_tasks", ())])
+    if parts["task"]["name"] in TASKS:
+        make_task(**parts["task"])
     for section, call in (("agent", Agent), ("train", train)):
         for name in parts[section]:
             check_name(f"{section} setting", name, _keywords(call))

@@ -13,3 +13,20 @@ def kernel() -> Any:
 def someone_is_watching() -> bool:
     """True in JupyterLab, and false under papermill, whose requests do not allow input."""
     return bool(kernel() and kernel().get_parent().get("content", {}).get("allow_stdin"))
+
+
+class Live:
+    """Shows as a widget in JupyterLab, and as plain HTML everywhere else: saved, exported or under papermill."""
+
+    def widget(self) -> Any:
+        raise NotImplementedError
+
+    def page(self) -> str:
+        raise NotImplementedError
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        live = self.widget()._repr_mimebundle_() if someone_is_watching() else {}
+        return live | {"text/html": self.page(), "text/plain": repr(self)}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}, which shows in a notebook."

@@ -32,9 +32,7 @@ def turn_page(episode: Episode, index: int, frames: Frames) -> str:
 
 def _words(episode: Episode, index: int) -> str:
     turn, task = episode.turns[index], episode.task
-    names = (
-        task.actions if task else [f"action {n}" for n in range(max(len(turn.probabilities), (turn.action or 0) + 1))]
-    )
+    names = task.choices(turn.observation) if task else [f"action {n}" for n in range(len(turn.probabilities))]
     if turn.prompt:
         parts = [
             "<b>Prompt</b>",
@@ -45,13 +43,16 @@ def _words(episode: Episode, index: int) -> str:
     else:
         seen = task.describe(turn.observation) if task else str(turn.observation)
         parts = ["<b>Observation</b>", TEXT.format(escape(seen))]
-    for name, chance in zip(names, turn.probabilities, strict=False):
-        bar = BAR.format(120 * chance)
-        parts.append(
-            f'<div><span style="display:inline-block;width:120px">{bar}</span> {chance:.1%} {escape(name)}</div>'
-        )
-    action = f"none: the reply is invalid (penalty {turn.penalty:g})" if turn.action is None else names[turn.action]
+    parts.append(bars(names, turn.probabilities))
+    action = "the reply" if turn.action == turn.reply else task.name_of(turn.action) if task else str(turn.action)
+    action = f"none: the reply is invalid (penalty {turn.penalty:g})" if turn.action is None else action
+    action += ", cut off at the token limit" * turn.cut_off
     return "".join(parts) + f"<div><b>Action</b> {escape(action)} &nbsp; <b>Reward</b> {turn.reward:g}</div>"
+
+
+def bars(names: Sequence[str], odds: Sequence[float]) -> str:
+    row = '<div><span style="display:inline-block;width:120px">{}</span> {:.1%} {}</div>'
+    return "".join(row.format(BAR.format(120 * p), p, escape(name)) for name, p in zip(names, odds, strict=False))
 
 
 def still_page(episodes: Sequence[Episode]) -> str:

@@ -85,6 +85,20 @@ def plot_bands(bands: Mapping[str, Mapping[str, tuple[Any, Any]]], baselines: Ma
     return figure
 
 
+def plot_panels(arms: Mapping[str, Mapping[int, Run]], metrics: Sequence[str]) -> Plot:
+    """A panel for each metric, with a line for each seed of each arm."""
+    figure = Plot(3.4 * len(metrics) + 1, 2.7)
+    panels = figure.subplots(1, len(metrics), squeeze=False)[0]
+    for (arm, seeds), colour in zip(arms.items(), cycle(COLOURS)):
+        for index, run in enumerate(seeds.values()):
+            table = run.metrics.reindex(columns=["update", *metrics])
+            for axes, metric in zip(panels, metrics, strict=True):
+                axes.plot(table["update"], table[metric], ".-", color=colour, label=None if index else arm)
+    for axes, metric in zip(panels, metrics, strict=True):
+        dress(axes, "update", metric, {}, legend=axes is panels[-1])
+    return figure
+
+
 def dress(axes: Axes, x: str, y: str, baselines: Mapping[str, float], legend: bool = True) -> None:
     """Add the baselines, the axis labels and the legend."""
     styles: tuple[Any, ...] = (":", "--", "-.")

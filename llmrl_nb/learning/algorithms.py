@@ -1,5 +1,6 @@
 """An algorithm is a way of giving credit, plus a loss."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from itertools import groupby
 from typing import Any, ClassVar, NamedTuple, Self
@@ -33,6 +34,8 @@ class Algorithm:
     entropy: float = 0.02
     kl: float = 0.0
     kl_target: float | None = None
+    refresh: int | None = None
+    length_cost: float = 0.0
     max_kl: float | None = 0.03
     max_grad_norm: float = 1.0
     whiten: bool = True
@@ -42,7 +45,8 @@ class Algorithm:
         """Who plays the training episodes."""
         return agent
 
-    def credit(self, episodes: list[Episode]) -> Credit:
+    def credit(self, episodes: list[Episode]) -> Credit | Sequence[float]:
+        """An advantage for each turn, episode after episode. With a critic, a Credit that holds its targets too."""
         raise NotImplementedError
 
     def loss(self, log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
@@ -55,27 +59,44 @@ class Algorithm:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is None and name in ("episodes", "horizon", "lr", "kl_target", "max_kl"):
+            if value is None and name in ("episodes", "horizon", "lr", "kl_target", "max_kl", "refresh", "replayed"):
                 continue
-            if name in ("episodes", "epochs", "minibatches", "horizon"):
+            if name in ("episodes", "epochs", "minibatches", "horizon", "refresh", "replayed"):
                 check_count(name, value)
-            elif name in ("gamma", "lam"):
+            elif name in ("gamma", "lam", "token_lam"):
                 check_number(name, value, most=1)
             elif name in ("lr", "clip", "entropy", "kl", "kl_target", "max_kl", "max_grad_norm", "value_weight"):
                 check_number(name, value)
+        check_number("length_cost", self.length_cost)
+        if self.refresh and not self.kl:
+            raise ValueError("refresh renews the reference of the KL penalty. Set kl above 0 too.")
         if self.kl_target is not None and not (self.kl and self.kl_target):
             raise ValueError("kl_target adapts the KL coefficient from its first value. Set both kl and it above 0.")
 
 
 @dataclass(kw_only=True)
 class REINFORCE(Algorithm):
-    """A turn's credit is the return that followed it, standardised over the batch."""
+    """A turn's credit is the return that followed it, standardised over the batch, whose mean is the baseline.
+
+    With `replay`, so many earlier turns are kept, and `replayed` of them (None: as many as are new) join each update.
+    """
+
+    replay: int = 0
+    replayed: int | None = None
+    max_ratio: float = 2.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("replay", self.replay, least=0)
+        check_number("max_ratio", self.max_ratio, zero=False)
 
     def credit(self, episodes: list[Episode]) -> Credit:
         returns = [credit.returns(episode.learning_rewards, self.gamma) for episode in episodes]
         return Credit(credit.standardise(np.concatenate(returns)))
 
     def loss(self, log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
+        if self.replay:
+            return losses.corrected(log_probs, old_log_probs, advantages, self.max_ratio)
         return losses.policy_gradient(log_probs, old_log_probs, advantages)
 
 
@@ -105,20 +126,41 @@ class GRPO(Algorithm):
 
 @dataclass(kw_only=True)
 class PPO(Algorithm):
-    """A critic says what was expected. With a `horizon`, an update plays so many steps in each of `episodes` games."""
+    """A critic says what was expected. With a `horizon`, an update plays so many steps in each of `episodes` games.
+
+    `per`: a reply's tokens share the credit of their "step", or each "token" gets its own by nested GAE.
+    "bandit" is nested too, but every step is paid its episode's whole return.
+    """
 
     lam: float = 0.95
     value_weight: float = 0.1
     horizon: int | None = None
+    per: str = "step"
+    token_lam: float = 0.98
 
     def credit(self, episodes: list[Episode]) -> Credit:
         advantages, values = [], []
         for episode in episodes:
             values.append([turn.value for turn in episode.turns])
             last_value = 0.0 if episode.terminated else episode.last_value
-            advantages.append(credit.gae(episode.learning_rewards, values[-1], last_value, self.gamma, self.lam))
+            if self.per == "bandit":
+                advantages.append(sum(episode.learning_rewards) - np.array(values[-1]))
+            else:
+                advantages.append(credit.gae(episode.learning_rewards, values[-1], last_value, self.gamma, self.lam))
         flat = np.concatenate(advantages)
         return Credit(credit.standardise(flat), targets=flat + np.concatenate(values))
+
+    def nest(self, returns: Array, values: Sequence[Sequence[float]], costs: Sequence[Any]) -> Credit:
+        """returns [turns], and values and costs [turns][tokens] -> credit for each token [decisions]"""
+        each = zip(returns, values, costs, strict=True)
+        flat = np.concatenate([credit.token_credit(*turn, self.token_lam) for turn in each])
+        return Credit(credit.standardise(flat), targets=flat + np.concatenate(values))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_name("kind of PPO credit", self.per, ("step", "token", "bandit"))
+        if self.per == "bandit" and self.horizon:
+            raise ValueError("Bandit credit needs whole episodes. Set horizon to None.")
 
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": PPO, "grpo": GRPO, "reinforce": REINFORCE}

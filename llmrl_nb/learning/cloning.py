@@ -2,26 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
 
-from llmrl_nb.agent import MARKER, Agent
-from llmrl_nb.baselines import RandomAgent
+from llmrl_nb.agent import Agent
 from llmrl_nb.baselines.bot import Bot
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning.algorithms import Algorithm, Credit
-from llmrl_nb.learning.optimiser import Optimiser, schedule
-from llmrl_nb.learning.ranks import Ranks
-from llmrl_nb.learning.update import micro_batches, sample_batches
 from llmrl_nb.model.chat import spaced
-from llmrl_nb.rollout import Player, play, starts
+from llmrl_nb.rollout import Player
 from llmrl_nb.runs.run import Run
-from llmrl_nb.seeds import derive
-from llmrl_nb.tasks import Task
-
-STATES_A_STEP = 8
+from llmrl_nb.tasks.base import Task, WritingTask
 
 
 @dataclass(kw_only=True)
@@ -69,47 +62,29 @@ class Lesson:
         return [example(self.student, task, e, turn.action) for e, turn in zip(episodes, taught, strict=True)]
 
 
-def example(agent: Agent, task: Task, episode: Episode, action: int | None) -> Turn:
+def example(agent: Agent, task: Task, episode: Episode, action: Any) -> Turn:
     """The episode's next turn, had the agent taken `action` in a well-formed reply."""
-    prompt = agent.prompt(task, episode)
-    reply = spaced(prompt.text, _reply(agent, task, action))
-    turn = Turn(episode.observation, action, prompt.text, reply, prompt.ids)
+    prompt, names = agent.prompt(task, episode), task.choices(episode.observation)
+    if isinstance(task, WritingTask):
+        return _written(agent, task, Turn(episode.observation, action, prompt.text, action, prompt.ids))
+    name = names[0] if action is None else task.name_of(action)
+    thought = f"{task.thought(episode.observation)} {agent.marker} " if agent.mode == "reason" else ""
+    turn = Turn(episode.observation, action, prompt.text, spaced(prompt.text, thought + name), prompt.ids)
     if agent.mode == "choose":
-        turn.candidates, turn.reply_ids, turn.log_probs = prompt.candidates, prompt.candidates[action or 0], (0.0,)
+        turn.candidates, turn.reply_ids = prompt.candidates, prompt.candidates[names.index(name)]
     else:
-        turn.reply_ids = agent.chat.continuation(prompt.text, reply.lstrip()) + tuple(agent.model.stop_tokens[:1])
-        turn.log_probs = (0.0,) * len(turn.reply_ids)
+        turn.reply_ids = agent.chat.continuation(prompt.text, thought + name) + tuple(agent.model.stop_tokens[:1])
+    turn.log_probs = (0.0,) * (1 if agent.mode == "choose" else len(turn.reply_ids))
     return turn
 
 
-def _reply(agent: Agent, task: Task, action: int | None) -> str:
-    return (f"I will try something. {MARKER} " if agent.mode == "reason" else "") + task.actions[action or 0]
-
-
-def teach_format(agent: Agent, task: Task, steps: int, whiten: bool, seed: int, ranks: Ranks) -> int:
-    """Clone the uniformly random policy for `steps` optimiser steps, which teaches the form of a reply and nothing
-    about which action is good. Returns the environment steps used."""
-    episodes = play(RandomAgent(), task, starts(derive("warm start", seed), range(steps * STATES_A_STEP)))
-    optimiser = Optimiser(agent, ranks, max_grad_norm=1.0)
-    lr = 1e-3 if agent.settings["lora_rank"] else 2e-5
-    rng = np.random.default_rng(seed)
-    states = [_every_action(agent, task, episode, rng.integers(len(episode.turns))) for episode in episodes]
-    if whiten and states:
-        optimiser.whiten(sample_batches(agent, [turn for state in states for turn in state], rng))
-    for step in range(steps):
-        turns = [turn for state in states[step * STATES_A_STEP : (step + 1) * STATES_A_STEP] for turn in state]
-        summed = agent.parameters()[0].new_zeros(())
-        for part in micro_batches(agent, turns, ranks.share(range(len(turns)))):
-            loss = -agent.score([turns[index] for index in part]).log_probs.sum() / len(turns)
-            loss.backward()
-            summed += loss.detach()
-        optimiser.step(lr * schedule(step, steps), summed)
-    return sum(len(episode.turns) for episode in episodes)
-
-
-def _every_action(agent: Agent, task: Task, episode: Episode, at: int | np.integer) -> list[Turn]:
-    """An example of each action, at one point of a randomly played episode."""
-    for turn in episode.turns:
-        turn.reply = " " * (agent.mode != "reason") + _reply(agent, task, turn.action)
-    so_far = Episode(episode.seed, turns=episode.turns[:at], observation=episode.turns[at].observation)
-    return [example(agent, task, so_far, action) for action in range(len(task.actions))]
+def _written(agent: Agent, task: WritingTask, turn: Turn) -> Turn:
+    """Fill in the ids of a written reply, and mark those that the task's tool would have written."""
+    ids, forced_until = agent.chat.encode(turn.reply), 0
+    for place in range(len(ids)):
+        so_far = agent.model.tokenizer.decode(ids[:place])
+        forced_until = max(forced_until, len(so_far) + len(task.tool(so_far)))
+        turn.forced += (place,) * (len(so_far) < forced_until)
+    turn.reply_ids = ids + (() if turn.reply.endswith(tuple(task.stop)) else tuple(agent.model.stop_tokens[:1]))
+    turn.log_probs = (0.0,) * (len(turn.reply_ids) - len(turn.forced))
+    return turn

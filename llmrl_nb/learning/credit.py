@@ -42,3 +42,13 @@ def group_episode_credit(group: Sequence[Array]) -> list[Array]:
 def group_step_credit(group: Sequence[Array]) -> list[Array]:
     """Every turn gets its own return, standardised among the group's turns.   returns, each [turns] -> the same"""
     return np.split(standardise(np.concatenate(group)), np.cumsum([len(own) for own in group])[:-1])
+
+
+def token_credit(paid: float, values: Sequence[float], costs: Sequence[float], lam: float) -> Array:
+    """The inner half of nested credit: GAE across one reply's tokens, with no discount.   [tokens] -> [tokens]
+
+    Each token pays its own cost, and the last is also `paid` the turn's return, from GAE across the turns.
+    """
+    rewards = [-cost for cost in costs]
+    rewards[-1] += paid
+    return gae(rewards, values, last_value=0.0, gamma=1.0, lam=lam)

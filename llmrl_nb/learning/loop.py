@@ -9,23 +9,25 @@ from statistics import fmean
 from typing import Any
 
 from llmrl_nb.agent import Agent
+from llmrl_nb.analysis.estimate import announce_estimate
+from llmrl_nb.analysis.thoughts import probe_thoughts
 from llmrl_nb.baselines.small import SmallLearner
-from llmrl_nb.checks import check_count, check_name
+from llmrl_nb.checks import check_count, check_name, check_number
 from llmrl_nb.episodes import Episode
 from llmrl_nb.learning.algorithms import Algorithm
-from llmrl_nb.learning.cloning import teach_format
 from llmrl_nb.learning.collect import Collector
 from llmrl_nb.learning.curriculum import Stages
 from llmrl_nb.learning.optimiser import schedule
 from llmrl_nb.learning.ranks import Ranks
 from llmrl_nb.learning.update import Learner
+from llmrl_nb.learning.warm_start import Teacher, warm_up
 from llmrl_nb.rollout import Game, starts
 from llmrl_nb.runs.hub import find_weights
 from llmrl_nb.runs.recorder import Recorder
 from llmrl_nb.runs.run import Run
 from llmrl_nb.runs.tracking import check_installed
 from llmrl_nb.seeds import derive
-from llmrl_nb.tasks import Task
+from llmrl_nb.tasks.base import Task, WritingTask
 
 
 def train(
@@ -41,6 +43,9 @@ def train(
     eval_episodes: int = 100,
     eval_greedy: bool = False,
     warm_start: int = 0,
+    teacher_skill: float = 0.0,
+    afterthought: bool = False,
+    rl_layers: int | None = None,
     curriculum: Sequence[Mapping[str, Any]] = (),
     start_from: str | Path | None = None,
     wandb: str | None = None,
@@ -49,7 +54,9 @@ def train(
     """Train `agent` in place, and return its run folder.
 
     `run_dir=None` makes a new numbered folder. A named one is resumed, or loaded if it is finished, as long as
-    its settings match. `warm_start` is optimiser steps of cloning random actions, which teaches a reply's form.
+    its settings match. `warm_start` is optimiser steps of cloning a teacher, who follows the task's rule with
+    probability `teacher_skill` and else acts at random. With `afterthought`, a thought is taught after the action.
+    After it, RL moves only the adapter's top `rl_layers` blocks, which is faster.
     `curriculum` spends the first updates on other task options, as in [{"share": 0.3, "distractors": 0}].
     `start_from` is another run, a checkpoint or a Hub repository. `wandb` names a project to mirror metrics to.
     """
@@ -64,6 +71,11 @@ def train(
     check_count("checkpoint_every", checkpoint_every)
     check_count("eval_episodes", eval_episodes, least=2)
     check_name(f"mode for {type(task).__name__}", agent.mode, task.modes)
+    check_number("teacher_skill", teacher_skill, most=1)
+    if afterthought and agent.mode != "direct":
+        raise ValueError("afterthought teaches a thought after the action. Use it with mode='direct'.")
+    check_count("rl_layers", 1 if rl_layers is None else rl_layers)
+    agent.model.train_top(rl_layers)
     stages = Stages(task, curriculum, updates)
     if wandb:
         check_installed()
@@ -79,6 +91,7 @@ def train(
         "eval_greedy": eval_greedy,
     }
     settings |= {"warm_start": warm_start, "curriculum": curriculum or [], "start_from": start_from}
+    settings |= {"teacher_skill": teacher_skill, "afterthought": afterthought, "rl_layers": rl_layers}
     config = {"algorithm": {"name": type(algorithm).__name__, **asdict(algorithm)}, "train": settings}
 
     with ExitStack() as stack:
@@ -90,18 +103,27 @@ def train(
             return run
         collector = Collector(agent, stages, algorithm, seed, ranks)
         if not run.checkpoints:
+            if progress and ranks.main:
+                announce_estimate(agent, task, algorithm, settings)
+            agent.model.train_top(None)
             agent.model.forget()
             began = time.perf_counter()
-            steps = teach_format(agent, task, warm_start, algorithm.whiten, seed, ranks)
+            whiten = algorithm.whiten and not rl_layers  # it is for a shallow adapter, and only slows a deep one
+            steps = warm_up(agent, task, warm_start, Teacher(teacher_skill), afterthought, whiten, seed, ranks)
+            agent.model.train_top(rl_layers)
             recorder.begin(Learner(agent, algorithm, ranks), collector, steps, time.perf_counter() - began)
         # A fresh run starts from its checkpoint 0 as a resumed one does from its last, so the two cannot differ.
         learner = Learner(agent, algorithm, ranks)
         done = recorder.restore(learner, collector)
         recorder.watch(progress, wandb)
+        thinks = agent.mode == "reason" and not isinstance(task, WritingTask)
         for update in range(done, updates):
             batch, finished = collector.collect(update)
             rate = lr * schedule(update, updates)
-            metrics = learner.update(batch, rate, derive("minibatches", seed, update))
+            metrics = probe_thoughts(agent, collector.task, batch, sample=8) if thinks else {}
+            metrics |= learner.update(batch, rate, derive("minibatches", seed, update))
+            if algorithm.refresh and (update + 1) % algorithm.refresh == 0:
+                learner.reference = agent.model.snapshot()
             recorder.log(describe(batch, finished) | metrics | {"lr": rate} | dict.fromkeys(algorithm.unreported))
             if (update + 1) % checkpoint_every == 0 or update + 1 == updates:
                 recorder.checkpoint(learner, collector, (finished or batch)[:1])
@@ -123,6 +145,8 @@ def describe(batch: list[Episode], finished: list[Episode]) -> dict[str, Any]:
     return {
         "mean_return": fmean(episode.total_reward for episode in finished) if finished else None,
         "success_rate": fmean(episode.success for episode in finished) if finished else None,
+        "reward_per_step": fmean(turn.reward for turn in turns),
+        "cut_off_rate": fmean(turn.cut_off for turn in turns),
         "invalid_rate": fmean(turn.action is None for turn in turns),
         "episodes": len(finished),
         "steps": len(turns),

@@ -32,3 +32,11 @@ def kl_penalty(log_probs: Tensor, old_log_probs: Tensor, reference_log_probs: Te
 def value_error(values: Tensor, targets: Tensor) -> Tensor:
     """(V - target)^2 / 2.   [turns] -> [turns]"""
     return (values - targets) ** 2 / 2
+
+
+def corrected(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, max_ratio: float) -> Tensor:
+    """-min(ratio, max_ratio) * A * log pi, with the ratio held constant: REINFORCE on samples from an older policy.
+
+    The ratio corrects for their age, and its cap keeps a token that has since become likely from swamping the rest.
+    """
+    return -(log_probs - old_log_probs).detach().exp().clamp(max=max_ratio) * advantages * log_probs

@@ -114,4 +114,5 @@ def load_weights(tuned: Any, value_head: ValueHead, folder: Path) -> None:
         set_peft_model_state_dict(tuned, saved)
     else:
         tuned.load_state_dict(saved)
-    value_head.load_state_dict(load_file(folder / "value_head.safetensors"))
+    if (folder / "value_head.safetensors").exists():  # another trainer's adapter comes without one
+        value_head.load_state_dict(load_file(folder / "value_head.safetensors"))

@@ -51,10 +51,15 @@ class LanguageModel:
         if self.quantised and not pretrained:
             raise ValueError(f"Weights in {dtype} cannot be drawn afresh. Use dtype='auto' with pretrained=False.")
         self.base = loading.load_network(self.name, self.dtype, revision, self.device, self.quantised)
-        self.checkpointing = False
-        self.pretrained, self.seq2seq = pretrained, bool(self.base.config.is_encoder_decoder)
+        self.pretrained = pretrained
         if not pretrained:
             loading.forget_pretraining(self.base)
+        self._inspect(tuned)
+        with torch.random.fork_rng(devices=[]):
+            self._use(self.base, self.base, frozen=0)
+
+    def _inspect(self, tuned: bool) -> None:
+        self.seq2seq, self.checkpointing = bool(self.base.config.is_encoder_decoder), False
         config = self.base.config.get_text_config()
         self.revision: str | None = getattr(self.base.config, "_commit_hash", None)
         self.context: int = getattr(config, "max_position_embeddings", None) or 2**20
@@ -63,8 +68,6 @@ class LanguageModel:
         ends = [self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
         self.stop_tokens: list[int] = [token for token in ends if token is not None]
         self.tuned = tuned and supports(self.base.config)
-        with torch.random.fork_rng(devices=[]):
-            self._use(self.base, self.base, frozen=0)
 
     def log_probs(
         self, prompts: Sequence[Iterable[int]], replies: Sequence[Iterable[int]], temperature: float = 1.0
@@ -126,9 +129,23 @@ class LanguageModel:
                 model._use(network, network, frozen=0)
         return model
 
-    def _use(self, wrapped: Any, network: Any, frozen: int) -> None:
+    def train_top(self, layers: int | None) -> None:
+        """From now on train the adapter in the top `layers` blocks alone (None: all of it), and cache the rest."""
+        blocks = list(adapters.find_blocks(self.network))
+        adapted = [[w for name, w in block.named_parameters() if "lora_" in name] for block in blocks]
+        if self.seq2seq or not any(adapted):
+            if layers:
+                raise ValueError("rl_layers needs a LoRA adapter on a causal model. Leave it as None.")
+            return
+        frozen = max(len(blocks) - (layers or len(blocks)), [bool(own) for own in adapted].index(True))
+        for index, own in enumerate(adapted):
+            for weight in own:
+                weight.requires_grad_(index >= frozen)
+        self._use(self.wrapped, self.network, frozen, self.value_head)
+
+    def _use(self, wrapped: Any, network: Any, frozen: int, head: adapters.ValueHead | None = None) -> None:
         self.wrapped, self.network = wrapped, network
-        self.value_head = adapters.ValueHead(network.get_output_embeddings().in_features).to(self.device)
+        self.value_head = head or adapters.ValueHead(network.get_output_embeddings().in_features).to(self.device)
         self.weights: dict[str, Tensor] = {name: w for name, w in network.named_parameters() if w.requires_grad}
         self.weights |= dict(self.value_head.named_parameters(prefix="value_head"))
         self.path = TunedPath(network, frozen, self.token_budget) if self.tuned else None
@@ -146,7 +163,8 @@ class LanguageModel:
             log_policy, values = self.within_memory(lambda: score_choices(self, new, temperature, per))
             if log_policy.isnan().any():
                 raise FloatingPointError(NOT_FINITE)
-            memo.update(zip(new, zip(log_policy.tolist(), values.tolist(), strict=True), strict=True))
+            for choice, row, value in zip(new, log_policy.tolist(), values.tolist(), strict=True):
+                memo[choice] = row[: len(choice[1])], value
         return [memo[choice] for choice in choices]
 
     def values(self, prompts: Sequence[Tokens]) -> list[float]:
@@ -263,7 +281,7 @@ class LanguageModel:
 
     def load(self, folder: Path) -> None:
         adapters.load_weights(self.wrapped, self.value_head, folder)
-        self.expire()
+        self.forget()
 
     def check_length(self, tokens: int) -> None:
         if tokens > self.context:

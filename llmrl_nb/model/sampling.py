@@ -18,6 +18,7 @@ from llmrl_nb.seeds import uniform
 if TYPE_CHECKING:
     from llmrl_nb.model.language_model import LanguageModel
 
+LIKELIEST = 8  # slices remembered for each context
 NOT_FINITE = "The model's output is not finite. Start from a fresh agent or a checkpoint, with a lower lr."
 
 
@@ -63,8 +64,8 @@ class Sampler:
 
     def _tuned(self, path: TunedPath, rows: list[int]) -> None:
         """One pass for the first rows that fit. Those that end make room for the next."""
-        # The slices that were drawn before. Most of a trained model's tokens are all but certain, and need no pass.
-        memo = self.model.memo(f"slices at {self.temperature}, {self.top_k}, {self.top_p}", limit=2**16)
+        # A context that comes again needs no pass, so long as its number falls in one of the wide slices.
+        memo = self.model.memo(f"slices at {self.temperature}, {self.top_k}, {self.top_p}", limit=2**15)
         ahead = min(devices.tokens_between_syncs(self.model.device), self.limit) - 1
         waiting: dict[Tokens, list[int]] = {}
         prompts: set[Tokens] = set()
@@ -97,11 +98,11 @@ class Sampler:
             return self._run_ahead(path, [row for (row,) in groups], contexts, logits, values, ahead)
         most = max(map(len, groups))
         draws = [[self._draw(row) for row in group] + [0.0] * (most - len(group)) for group in groups]
-        picks = self._pick(logits, logits.new_tensor(draws)).tolist()
+        picks = self._pick(logits, logits.new_tensor(draws), likeliest=LIKELIEST).tolist()
         for context, group, own, value in zip(contexts, groups, picks, values, strict=True):
             for row, pick in zip(group, own, strict=False):
-                self._append(row, *pick[2:], value)
-            memo.setdefault(context, set()).update((*pick, value) for pick in own[: len(group)])
+                self._append(row, pick[2], pick[3], value)
+            memo.setdefault(context, set()).update((*pick, value) for pick in own if pick[1] - pick[0] > 1e-3)
 
     def _run_ahead(
         self, path: TunedPath, rows: list[int], contexts: list[Tokens], logits: Tensor, values: list[float], steps: int
@@ -116,7 +117,7 @@ class Sampler:
                 picks.append(self._pick(stream.send(picks[-1][:, 0, 2].long()), draws[step + 1]))
         for row, own, value in zip(rows, torch.cat(picks, dim=1).tolist(), values, strict=True):
             for pick in own:
-                if not self._append(row, *pick[2:], value):
+                if not self._append(row, pick[2], pick[3], value):
                     break
 
     def _plain(self, rows: list[int]) -> None:
@@ -134,7 +135,7 @@ class Sampler:
             for row, start, (pick,), value in zip(rows, begun, picks, values, strict=True):
                 tokens = self.replies[row].tokens
                 if self._open(row) and len(tokens) == start + fed:  # else it has ended, or has forced tokens to feed
-                    self._append(row, *pick[2:], value)
+                    self._append(row, pick[2], pick[3], value)
                 taken.append([tokens[min(start + fed, len(tokens) - 1)]])
             fed += 1
             return torch.zeros_like(logits).scatter(1, torch.tensor(taken, device=logits.device), 1.0)
@@ -160,8 +161,11 @@ class Sampler:
         finally:
             network.generation_config = own
 
-    def _pick(self, logits: Tensor, draws: Tensor) -> Tensor:
-        """logits [contexts, vocabulary], draws [contexts, n] -> [contexts, n, (low, high, token, log-probability)]"""
+    def _pick(self, logits: Tensor, draws: Tensor, likeliest: int = 0) -> Tensor:
+        """logits [contexts, vocabulary], draws [contexts, n] -> [contexts, n, (low, high, token, log-probability)]
+
+        The slices of the `likeliest` tokens follow those that were drawn.
+        """
         if self.temperature not in (0, 1):
             logits = logits / self.temperature
         logits = TopKLogitsWarper(self.top_k)(None, logits) if self.top_k else logits
@@ -171,6 +175,7 @@ class Sampler:
             edges = odds.cumsum(-1)
             edges /= edges[:, -1:].clone()
             tokens = torch.searchsorted(edges, draws, right=True).clamp(max=edges.shape[1] - 1)
+            tokens = torch.cat([tokens, odds.topk(min(likeliest, odds.shape[1])).indices], dim=1)
             low, high = edges.gather(1, (tokens - 1).clamp(min=0)) * (tokens > 0), edges.gather(1, tokens)
         else:
             tokens, low, high = odds.argmax(-1, keepdim=True).expand_as(draws), 0 * draws, 0 * draws + 1

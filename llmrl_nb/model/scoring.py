@@ -52,14 +52,31 @@ def score_choices(
     or that sum `per` "token" or "word".
     """
     index = {choice: row for row, choice in enumerate(dict.fromkeys(choices))}
+    most = max(len(own) for _, own in index)
+    even = [(prompt, own + own[:1] * (most - len(own))) for prompt, own in index]  # repeats cost nothing
     single = all(len(candidate) == 1 for _, candidates in index for candidate in candidates)
     single &= per != "word"  # one token may be two words, and unequal divisors would not cancel the normaliser
-    scores, values = (_single_tokens if single else _many_tokens)(model, list(index))
+    scores, values = (_single_tokens if single else _many_tokens)(model, even)
     if per != "sum":
-        lengths = {c: len(c if per == "token" else model.tokenizer.decode(c).split()) for _, own in index for c in own}
-        scores = scores / scores.new_tensor([[lengths[candidate] or 1 for candidate in own] for _, own in index])
+        lengths = {c: len(c if per == "token" else model.tokenizer.decode(c).split()) for _, own in even for c in own}
+        scores = scores / scores.new_tensor([[lengths[candidate] or 1 for candidate in own] for _, own in even])
+    padding = torch.arange(most) >= torch.tensor([[len(own)] for _, own in index])
     rows = [index[choice] for choice in choices]
-    return (scores / temperature).log_softmax(-1)[rows], values[rows]
+    return (scores / temperature).masked_fill(padding.to(scores.device), -1e4).log_softmax(-1)[rows], values[rows]
+
+
+@torch.no_grad()
+def token_values(model: "LanguageModel", pairs: Sequence[tuple[Tokens, Tokens]]) -> list[list[float]]:
+    """For each (prompt, reply), the critic's estimate just before each of the reply's tokens."""
+    found: list[list[float]] = [[] for _ in pairs]
+    no_logits = torch.zeros(0, dtype=torch.long, device=model.device)
+    for batch in model.reply_batches(pairs):
+        contexts = [pairs[index][0] + pairs[index][1][:-1] for index in batch]
+        hidden, _, rows = model.read(contexts, [len(pairs[index][1]) for index in batch], no_logits)
+        values = model.value_head(hidden).tolist()
+        for index, own in zip(batch, rows, strict=True):
+            found[index] = [values[row] for row in own]
+    return found
 
 
 def _single_tokens(model: "LanguageModel", choices: list[Choice]) -> tuple[Tensor, Tensor]:

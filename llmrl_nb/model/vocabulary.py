@@ -28,7 +28,7 @@ class Picked(torch.autograd.Function):
         return (logits[rows, tokens] - torch.cat(peaks)[rows]) / temperature + torch.cat(tops)[rows], entropy
 
     @staticmethod
-    def backward(ctx: Any, by_pick: Tensor, by_entropy: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, by_pick: Tensor, by_entropy: Tensor) -> tuple[Tensor, None, None, None]:
         """d log p[t] / dz = onehot(t) - p, and dH / dz = -p * (log p + H), with z = logits / temperature."""
         logits, rows, tokens, entropy = ctx.saved_tensors
         by_pick, by_entropy = by_pick / ctx.temperature, by_entropy / ctx.temperature

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +29,15 @@ def plain(value: Any) -> Any:
 
 
 def episode_from(record: dict[str, Any]) -> Episode:
-    episode = Episode(**record)
-    episode.turns = [Turn(**turn) for turn in record["turns"]]
-    for turn in episode.turns:
-        turn.prompt_ids, turn.reply_ids = tuple(turn.prompt_ids), tuple(turn.reply_ids)
-        turn.log_probs, turn.probabilities = tuple(turn.log_probs), tuple(turn.probabilities)
-        turn.candidates = tuple(map(tuple, turn.candidates))
-    return episode
+    return replace(Episode(**record), turns=[turn_from(turn) for turn in record["turns"]])
+
+
+def turn_from(record: dict[str, Any]) -> Turn:
+    turn = Turn(**record)
+    turn.prompt_ids, turn.reply_ids = tuple(turn.prompt_ids), tuple(turn.reply_ids)
+    turn.log_probs, turn.probabilities = tuple(turn.log_probs), tuple(turn.probabilities)
+    turn.candidates, turn.forced = tuple(map(tuple, turn.candidates)), tuple(turn.forced)
+    return turn
 
 
 @contextmanager

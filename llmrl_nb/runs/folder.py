@@ -15,6 +15,12 @@ from llmrl_nb.runs.files import plain, write_json
 from llmrl_nb.runs.run import FORMAT, Run
 
 SECTIONS = ("task", "agent", "algorithm", "train")  # the parts of config.json that must match to resume
+# Settings that an older run may lack, with the values under which it ran. A missing None needs no entry.
+ADDED: dict[str, dict[str, Any]] = {
+    "agent": {"marker": "Action:"},
+    "algorithm": {"length_cost": 0.0, "per": "step", "token_lam": 0.98, "replay": 0, "max_ratio": 2.0},
+    "train": {"teacher_skill": 0.0, "afterthought": False},
+}
 PACKAGES = ("torch", "transformers", "peft", "accelerate", "gymnasium", "numpy")
 
 
@@ -56,6 +62,8 @@ def prepare(folder: Path, config: dict[str, Any], resume: bool) -> None:
         saved, asked = (
             {section: each[section] for section in SECTIONS} for each in (Run(folder).config, plain(config))
         )
+        for section, added in ADDED.items():
+            saved[section] = {key: value for key, value in added.items() if key in asked[section]} | saved[section]
         if changes := "; ".join(differences(saved, asked)):
             raise ValueError(f"{folder} holds a run with other settings: {changes}. Undo that, or use another run_dir.")
     elif any(not item.name.startswith(".") for item in folder.iterdir()):

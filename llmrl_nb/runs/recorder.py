@@ -19,7 +19,7 @@ from llmrl_nb.learning.collect import Collector
 from llmrl_nb.learning.ranks import Ranks
 from llmrl_nb.learning.update import Learner
 from llmrl_nb.model import devices
-from llmrl_nb.rollout import play, starts
+from llmrl_nb.rollout import evaluation_starts, play
 from llmrl_nb.runs import checkpoints, files, folder
 from llmrl_nb.runs.run import Run, class_name
 from llmrl_nb.runs.tracking import mirroring
@@ -54,7 +54,8 @@ class Recorder:
 
     def _description(self) -> dict[str, Any]:
         model = self.agent.model
-        described = {"task": self.task.settings, "task_class": class_name(self.task), "agent": self.agent.settings}
+        described = {"task": self.task.settings, "task_class": class_name(self.task)}
+        described["agent"] = self.agent.settings | {"max_new_tokens": self.agent.token_limit(self.task)}
         return described | {"model_revision": model.revision, "hardware": hardware(model.device, self.ranks.size)}
 
     def begin(self, learner: Learner, collector: Collector, env_steps: int, seconds: float) -> None:
@@ -101,7 +102,7 @@ class Recorder:
         if self.ranks.main:
             if sample and collector.task is self.task:  # a curriculum's episodes would be redrawn in the wrong task
                 files.write_lines(self.run.path / "episodes" / f"update-{self.state['update']:06d}.jsonl", sample)
-            checkpoints.save(self.run, learner, self.state, unfinished, caches)
+            checkpoints.save(self.run.path, learner, self.state, unfinished, caches)
         self.ranks.wait()
 
     def finish(self) -> None:
@@ -116,7 +117,7 @@ class Recorder:
     def _evaluate(self, when: str) -> dict[str, Any]:
         """As `rl.evaluate` with the run's seed, shared among the ranks."""
         agent, task, settings = self.agent, self.task, self.settings
-        mine = starts(settings["seed"], self.ranks.share(range(settings["eval_episodes"])), training=False)
+        mine = evaluation_starts(task, settings["seed"], self.ranks.share(range(settings["eval_episodes"])))
         episodes = self.ranks.gather_episodes(play(agent, task, mine, settings["eval_greedy"]), task)
         for name in ([when] if settings["updates"] else ["before", "after"]) if self.ranks.main else []:
             files.write_lines(self.run.path / "episodes" / f"{name}.jsonl", episodes[:SAMPLES])

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from llmrl_nb.checks import check_count, check_name, check_number
 from llmrl_nb.episodes import Episode
+from llmrl_nb.seeds import env_seed
 
 MODES = ("choose", "direct", "reason")
 Policy = Callable[[Sequence[Any]], NDArray[Any]]  # observations -> probabilities [observations, actions]
@@ -19,6 +20,7 @@ Policy = Callable[[Sequence[Any]], NDArray[Any]]  # observations -> probabilitie
 class Task:
     """Subclass this, set `env_id`, `actions` and `system_prompt`, and write `describe`.
 
+    If the actions change from turn to turn, write `choices`. With neither, any text is an action.
     Every class attribute is an option: it can be passed as a keyword, and is saved with a run.
     """
 
@@ -55,6 +57,10 @@ class Task:
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
         return gymnasium.make(self.env_id, render_mode=render_mode, disable_env_checker=True)
 
+    def observe(self, observation: Any, info: dict[str, Any]) -> Any:
+        """What the other methods get as the observation. Add here whatever they need from `info`."""
+        return observation
+
     def describe(self, observation: Any) -> str:
         """The observation in words. Say what is so, never what to do."""
         raise NotImplementedError(f"{type(self).__name__} needs a describe(self, observation) method.")
@@ -63,11 +69,28 @@ class Task:
         """What this episode asks for, if that varies. It joins the system prompt, so it is never dropped."""
         return ""
 
-    def parse(self, text: str) -> int | None:
+    def choices(self, observation: Any) -> Sequence[str]:
+        """The names of the actions that are open now. One that is not in `actions` reaches the environment as text."""
+        return self.actions
+
+    def parse(self, text: str) -> Any:
         """The action that `text` names. Anything but one name, give or take case and punctuation, is None."""
-        words = re.sub(r"^\W*action\W*:", "", text.casefold())
-        names = [_bare(name) for name in self.actions]
-        return names.index(_bare(words)) if _bare(words) in names else None
+        words = re.sub(r"^\W*action\W*:", "", text, flags=re.IGNORECASE)
+        return _find(words, self.actions) if self.actions else words.strip() or None
+
+    def read(self, text: str, observation: Any) -> Any:
+        """The action that `text` names, if it is open now."""
+        action, names = self.parse(text), self.choices(observation)
+        if action is None or names is self.actions or not names:
+            return action
+        index = _find(self.name_of(action), names)
+        return None if index is None else self.action_of(names[index])
+
+    def action_of(self, name: str) -> Any:
+        return self.actions.index(name) if name in self.actions else name
+
+    def name_of(self, action: Any) -> str:
+        return self.actions[action] if isinstance(action, int) and self.actions else str(action)
 
     def shaping(self, reward: float, terminated: bool) -> float:
         """What to add to a step's reward for learning. Reported returns leave it out."""
@@ -79,6 +102,49 @@ class Task:
     def exact_scores(self, policy: Policy) -> dict[str, float]:
         """Scores that can be worked out without playing. They join a run's summary and never its training."""
         return {}
+
+    def evaluation_seed(self, seed: int, number: int) -> int:
+        """The environment's seed in that evaluation episode. It must be odd, since training has the even ones."""
+        return env_seed(seed, number, training=False)
+
+    def breakdown(self, episodes: Sequence[Episode]) -> dict[str, Any]:
+        """More figures for an evaluation's summary."""
+        return {}
+
+    def rule(self, observation: Any) -> Any:
+        """A simple policy on the observation alone, which a warm start's teacher follows some of the time."""
+        raise ValueError(f"This warm start needs a rule(self, observation) method. Give {type(self).__name__} one.")
+
+    def thought(self, observation: Any) -> str:
+        """The thought that a warm start teaches. It may say only what the observation shows."""
+        return "I will try something."
+
+    def is_true(self, thought: str, observation: Any) -> bool | None:
+        """Whether a thought's claim holds, or None if it makes none that can be checked."""
+        return None
+
+
+class WritingTask(Task):
+    """A task whose action is the reply itself, such as a worked solution. It writes its own prompt."""
+
+    modes: Sequence[str] = ("direct", "reason")  # which are the same here
+    reply_tokens: int = 256  # unless the agent has a max_new_tokens of its own
+    stop: Sequence[str] = ()  # text that ends a reply
+
+    def conversation(self, observation: Any) -> tuple[Sequence[tuple[str, str]], str]:
+        """The (role, text) messages, the system's first, and what the assistant has written so far."""
+        return (("system", self.system_prompt), ("user", self.describe(observation))), ""
+
+    def read(self, text: str, observation: Any) -> Any:
+        return text
+
+    def tool(self, text: str) -> str:
+        """What to write into a reply that has got as far as `text`."""
+        return ""
+
+
+def _find(text: str, names: Sequence[str]) -> int | None:
+    return next((index for index, name in enumerate(names) if _bare(name) == _bare(text)), None)
 
 
 def _bare(text: str) -> str:

@@ -1,6 +1,6 @@
 """One contender on one piece of work, for speed.py. Each is a generator that yields how much a round did.
 
-The first round is a warm-up. Every round has prompts that no earlier round had.
+It yields once when it is set up. Every round has prompts that no earlier round had.
 """
 
 import json
@@ -8,30 +8,29 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM, GenerationConfig
 
 import llmrl_nb as rl
+from llmrl_nb.baselines.bot import Bot
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning.update import Learner
 from llmrl_nb.model import devices
 from llmrl_nb.model.chat import Chat
 from llmrl_nb.model.loading import load_tokenizer
-from llmrl_nb.rollout import play, starts
+from llmrl_nb.rollout import Game, play, play_horizon, starts
 
 GROUP = 8
-SHAPES = {"direct": (32, 4), "reason": (32, 24), "gsm8k": (16, 160)}  # replies a round, and their token limit
+SHAPES = {"direct": (16, 4), "reason": (16, 24), "gsm8k": (16, 160)}  # replies a round, and their token limit
 
 
 def babyai_prompts(mode, options):
     """What a trained agent would be shown: the bot's episodes, in the original's full wording. No two are equal."""
-    from llmrl_nb.baselines.bot import Bot
-
     task, agent = rl.make_task("babyai", distractors=3), rl.Agent(options.model, mode, device="cpu")
-    turns = [turn for episode in play(Bot(), task, starts(0, range(200))) for turn in episode.turns]
+    turns = [turn for episode in play(Bot(), task, starts(0, range(100))) for turn in episode.turns]
     return list(dict.fromkeys(agent.prompt(task, Episode(0, observation=turn.observation)).text for turn in turns))
 
 
@@ -56,6 +55,7 @@ def train(work, repeats, options):
     texts = iter(prompts_for(work, options))
     agent = rl.Agent(options.model, "direct", lora_layers=options.layers, device=options.device, dtype=options.dtype)
     learner = Learner(agent, rl.GRPO(minibatches=1, entropy=0.0, max_kl=None))
+    yield
     for round_ in count():
         prompts = [agent.chat.encode(text) for text in islice(texts, size // repeats) for _ in range(repeats)]
         episodes = []
@@ -85,17 +85,20 @@ def trl(work, options):
         def on_step_end(self, *_, **__):
             ticks.append(now())
 
+        on_train_begin = on_step_end
+
     with tempfile.TemporaryDirectory() as folder:
         config = GRPOConfig(
             folder,
             use_cpu=network.device.type == "cpu",
             bf16=False,
+            activation_checkpointing=False,
             gradient_checkpointing=False,
             num_generations=GROUP,
             per_device_train_batch_size=GROUP,
             gradient_accumulation_steps=size // GROUP,
             max_completion_length=limit,
-            max_steps=options.repeats + 1,
+            max_steps=options.repeats,
             shuffle_dataset=False,
             disable_dropout=True,
             save_strategy="no",
@@ -110,7 +113,7 @@ def trl(work, options):
         GRPOTrainer(
             network, reward, config, data, processing_class=tokenizer, peft_config=lora, callbacks=[Clock()]
         ).train()
-    return [size / (b - a) for a, b in zip(ticks, ticks[1:], strict=False)]
+    return [size / (b - a) for a, b in pairwise(ticks)]
 
 
 def peer_network(options):
@@ -126,8 +129,9 @@ def sampling(contender, options):
     model = rl.LanguageModel(options.model, options.device, options.dtype) if contender == "sample" else None
     network = None if model else peer_network(options)
     config = GenerationConfig(max_new_tokens=96, do_sample=True, top_k=0, eos_token_id=stop, pad_token_id=stop[0])
+    yield
     for round_ in count():
-        prompts = [tokenizer.encode(text) for text in islice(texts, 64 if round_ else 2)]
+        prompts = [tokenizer.encode(text) for text in islice(texts, 64)]
         if model:
             yield sum(len(reply.tokens) for reply in model.sample(prompts, 96, stop=stop, seed=round_))
         elif contender == "generate":
@@ -149,8 +153,9 @@ def score(options, dtype=None):
     blocks = sum(weight.numel() for weight in model.path.blocks[0].parameters()) * len(model.path.blocks)
     texts = iter(babyai_prompts("choose", options))
     actions = [tuple(model.tokenizer.encode(f" {name}")) for name in rl.make_task("babyai").actions]
+    yield
     while True:
-        prompts = [tuple(model.tokenizer.encode(text)) for text in islice(texts, 8 if dtype else 64)]
+        prompts = [tuple(model.tokenizer.encode(text)) for text in islice(texts, 4 if dtype else 32)]
         model.forget()
         model.choose([(prompt, tuple(actions)) for prompt in prompts], 1.0)
         read = len(prompts) * len({action[:n] for action in actions for n in range(len(action))})
@@ -162,8 +167,9 @@ def matmul(options):
     device = devices.pick_device(options.device)
     size = 2048 if device.type == "cpu" else 8192
     matrix = torch.randn(size, size, device=device, dtype=devices.pick_dtype(options.dtype, device))
+    yield
     while True:
-        yield sum(2 * (matrix @ matrix).numel() * size for _ in range(10)) / 1e9
+        yield sum(2 * (matrix @ matrix).numel() * size for _ in range(5)) / 1e9
 
 
 def growth(episodes, steps, options):
@@ -171,11 +177,10 @@ def growth(episodes, steps, options):
     task = rl.make_task("cartpole", wording="numbers", system_prompt="Balance.")
     agent = rl.Agent(options.model, lora_layers=options.layers, device=options.device, dtype=options.dtype)
     learner = Learner(agent, rl.PPO(horizon=steps, minibatches=1, whiten=False))
-    from llmrl_nb.rollout import Game, play_horizon
-
+    yield
     for round_ in count():
-        games = [Game(task, episode) for episode in starts(round_, range(episodes if round_ else 1))]
-        learner.update(play_horizon(agent, task, games, steps if round_ else 1, round_, episodes)[1], 1e-6, round_)
+        games = [Game(task, episode) for episode in starts(round_, range(episodes))]
+        learner.update(play_horizon(agent, task, games, steps, round_, episodes)[1], 1e-6, round_)
         yield episodes * steps
 
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import llmrl_nb as rl
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning import credit
-from llmrl_nb.learning.algorithms import Credit
 from llmrl_nb.learning.collect import Collector
 from llmrl_nb.learning.curriculum import Stages
 from llmrl_nb.learning.ranks import Ranks
@@ -68,15 +67,12 @@ def test_grpo_on_paper():
     assert per_step == pytest.approx(np.array([1, 0, -1, 0, 0, 0, 0]) / (2 / 3) ** 0.5, 1e-3)
 
 
-def test_a_penalty_stays_on_its_own_turn(tiny, monkeypatch):
-    agent, seen = rl.Agent(tiny), []
+def test_a_penalty_stays_on_its_own_turn(tiny):
+    agent = rl.Agent(tiny)
     episodes = play(agent, Lamp(delay=2, pay=0), starts(0, range(1)))
     episodes[0].turns[1].penalty = 0.5
-    learner = Learner(agent, rl.REINFORCE())
-    losses = learner.losses
-    monkeypatch.setattr(learner, "losses", lambda *args: seen.append(args[1].advantages.tolist()) or losses(*args))
-    learner.update(episodes, lr=0, seed=0)
-    assert seen[0] == [0, -0.5, 0]
+    samples, _ = Learner(agent, rl.REINFORCE()).give_credit(episodes, [[]] * 3)
+    assert [sample.advantages for sample in samples] == [[0], [-0.5], [0]]
 
 
 def test_grpo_loss_and_advantages_match_trl(tiny, tmp_path):
@@ -91,7 +87,8 @@ def test_grpo_loss_and_advantages_match_trl(tiny, tmp_path):
     algorithm = rl.GRPO(group_size=4, kl=0.3, entropy=0)
     learner, advantages = Learner(agent, algorithm), algorithm.credit(episodes).advantages
     disturb(agent, 0.02)  # so that the ratio, the clip and the KL all matter
-    actor, _, sums = learner.losses(turns, Credit(advantages), list(range(8)))
+    reference = learner.reference_log_probs(turns)
+    actor, _, sums = learner.losses(learner.give_credit(episodes, reference)[0], [p for own in reference for p in own])
     assert 0 < sums[4] < sum(len(turn.reply_ids) for turn in turns)  # some tokens are clipped, and some are not
 
     options = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "disable_dropout": True}

@@ -1,13 +1,18 @@
 """The BabyAI task: a level, an action set, a wording and a vocabulary."""
 
 from collections.abc import Sequence
+from itertools import count
+from statistics import fmean
 from typing import Any
 
 import gymnasium
+from gymnasium.utils.seeding import np_random
 from minigrid.core.constants import COLOR_NAMES
 
 from llmrl_nb.checks import check_count, check_name
-from llmrl_nb.tasks.babyai import text
+from llmrl_nb.episodes import Episode
+from llmrl_nb.seeds import derive, env_seed
+from llmrl_nb.tasks.babyai import text, thinking
 from llmrl_nb.tasks.babyai.levels import LEVELS, Level, Quiet, most_distractors, step_limit
 from llmrl_nb.tasks.babyai.vocabulary import Vocabulary
 from llmrl_nb.tasks.base import Task
@@ -77,10 +82,10 @@ class BabyAI(Task):
             check_name("level", self.level, [*LEVELS, "BabyAI-GoToLocal-v0"])
 
     def _action_names(self) -> Sequence[str]:
-        count = ACTION_SETS[self.action_set]
-        if self.actions and len(self.actions) != count:
-            raise ValueError(f"The {self.action_set} action set needs {count} names, not {len(self.actions)}.")
-        names = self.actions or (SHORT_ACTIONS if self.wording == "short" else ACTIONS)[:count]
+        size = ACTION_SETS[self.action_set]
+        if self.actions and len(self.actions) != size:
+            raise ValueError(f"The {self.action_set} action set needs {size} names, not {len(self.actions)}.")
+        names = self.actions or (SHORT_ACTIONS if self.wording == "short" else ACTIONS)[:size]
         return tuple(self._say(full if full in self._say.words else name) for name, full in zip(names, ACTIONS))  # noqa: B905
 
     @property
@@ -105,3 +110,30 @@ class BabyAI(Task):
         if self.wording == "short":
             return self._say(f"{', '.join(text.describe_briefly(observation))}; {observation['mission']}")
         return self._say(", ".join(text.describe(observation)) + ".")
+
+    def evaluation_seed(self, seed: int, number: int) -> int:
+        """Where a level mixes kinds of goal, evaluation takes them in turn. A level's first draw is the kind."""
+        kinds = len(LEVELS.get(self.level, "x"))
+        seeds = (env_seed(derive(seed, n) if n else seed, number, training=False) for n in count())
+        return next(each for each in seeds if np_random(each)[0].integers(0, kinds) == number % kinds)
+
+    def breakdown(self, episodes: Sequence[Episode]) -> dict[str, Any]:
+        if self.level != "goto_or_pickup":
+            return {}
+        figures: dict[str, Any] = {"returns": [round(episode.total_reward, 4) for episode in episodes]}
+        for index, kind in enumerate(LEVELS[self.level]):
+            if own := [episode for episode in episodes if episode.number % 2 == index]:
+                figures[f"{kind}_success"] = fmean(episode.success for episode in own)
+                figures[f"{kind}_return"] = fmean(episode.total_reward for episode in own)
+        return figures
+
+    def rule(self, observation: Any) -> int:
+        if self.level not in ("goto", "pickup", "goto_or_pickup"):
+            raise ValueError(f"The teacher's rule knows go to and pick up, not {self.level}. Set teacher_skill to 0.")
+        return thinking.rule(observation)
+
+    def thought(self, observation: Any) -> str:
+        return self._say(thinking.thought(observation, brief=self.wording == "short"))
+
+    def is_true(self, thought: str, observation: Any) -> bool | None:
+        return None if self.vocabulary else thinking.is_true(thought, observation)

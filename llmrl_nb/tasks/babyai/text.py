@@ -29,28 +29,30 @@ def facts(observation: Mapping[str, Any]) -> Iterator[Fact]:
         yield Fact(_name(*view[0, 0]), 0, 0)
     for right, forward, reach in ((0, 1, 6), (-1, 0, 3), (1, 0, 3)):
         ray = ((right * steps, forward * steps) for steps in range(1, reach + 1))
-        first = next((place for place in ray if view[place][0] >= WALL), None)
+        first = next((cell for cell in ray if view[cell][0] >= WALL), None)
         if first and view[first][0] == WALL:
             yield Fact("wall", *first)
-    yield from (Fact(_name(*cell), *place) for place, cell in view.items() if cell[0] > WALL and place != (0, 0))
+    yield from (Fact(_name(*cell), *at) for at, cell in view.items() if cell[0] > WALL and at != (0, 0))
 
 
 def describe(observation: Mapping[str, Any]) -> list[str]:
     """The sentences that the original BabyAI-Text gives, quirks included: "a open door", and no full stops."""
-    sentences = []
-    for fact in facts(observation):
-        where = " and ".join(f"{steps} step{'s' * (steps > 1)} {way}" for way, steps in _offsets(fact))
-        sentences.append(f"You see a {fact.thing} {where}" if where else f"You carry a {fact.thing}")
-    return sentences
+    return [f"You see a {f.thing} {place(f)}" if place(f) else f"You carry a {f.thing}" for f in facts(observation)]
 
 
 def describe_briefly(observation: Mapping[str, Any]) -> list[str]:
     """The same facts, as in "red key forward three left two". What is "in front" and "carried" comes last."""
-    phrases = []
-    for fact in sorted(facts(observation), key=lambda fact: {(0, 1): 1, (0, 0): 2}.get(fact[1:], 0)):
-        where = " ".join(f"{way} {NUMBERS[steps]}" for way, steps in reversed(_offsets(fact)))
-        phrases.append(f"{fact.thing} {'in front' if where == 'forward one' else where or 'carried'}")
-    return phrases
+    ordered = sorted(facts(observation), key=lambda fact: {(0, 1): 1, (0, 0): 2}.get(fact[1:], 0))
+    return [f"{fact.thing} {brief_place(fact)}" for fact in ordered]
+
+
+def place(fact: Fact) -> str:
+    return " and ".join(f"{steps} step{'s' * (steps > 1)} {way}" for way, steps in _offsets(fact))
+
+
+def brief_place(fact: Fact) -> str:
+    where = " ".join(f"{way} {NUMBERS[steps]}" for way, steps in reversed(_offsets(fact)))
+    return "in front" if where == "forward one" else where or "carried"
 
 
 def _name(kind: int, colour: int, state: int) -> str:

@@ -1,0 +1,84 @@
+"""rl.check_task: play a task briefly, with no model, and report its likely mistakes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gymnasium.spaces import Discrete
+
+from llmrl_nb.analysis.findings import Finding, Findings
+from llmrl_nb.episodes import Episode, Turn
+from llmrl_nb.rollout import Game, starts
+from llmrl_nb.seeds import derive
+from llmrl_nb.tasks import Task
+
+FEWEST_EPISODES, MOST_EPISODES, MOST_STEPS = 10, 1000, 20_000  # play goes on until a return differs, within these
+
+
+def check_task(task: Task, replies: Sequence[str] = ()) -> Findings:
+    """An empty result means that nothing was found. A free-text task needs some `replies` to be played with."""
+    if not isinstance(task, Task):
+        raise TypeError(f"check_task takes a task, such as MyTask() with its brackets, not {task!r}.")
+    return Findings(_check(task, replies), f"{type(task).__name__} passed every check.")
+
+
+def _check(task: Task, replies: Sequence[str]) -> Iterator[Finding]:
+    env = task.make_env()
+    space = getattr(env, "action_space", None)
+    if task.actions and isinstance(space, Discrete) and space.n != len(task.actions):
+        evidence = f"The task names {len(task.actions)} actions, and its environment has {space.n}."
+        yield Finding("wrong number of actions", evidence, "List one name for each, in the environment's order.")
+        return
+    if not (replies or task.choices(Game(task, Episode(0), env).episode.observation)):
+        advice = "Set `actions`, or for free text call check_task(task, replies=[...]) with some good and bad ones."
+        yield Finding("nothing to play with", "The task lists no actions.", advice)
+        return
+    episodes: list[Episode] = []
+    prompts: list[list[Any]] = []
+    for episode in starts(0, range(MOST_EPISODES)):
+        prompts.append(_play(Game(task, episode, env), replies))
+        episodes.append(episode)
+        varied = len({e.total_reward for e in episodes}) > 1
+        if len(episodes) >= FEWEST_EPISODES and (varied or sum(map(len, prompts)) > MOST_STEPS):
+            break
+    seen = [turn.observation for episode in episodes[:FEWEST_EPISODES] for turn in episode.turns]
+    if wrong := {n for o in seen for n in task.choices(o) if task.read(n, o) != task.action_of(n)} | _twins(task):
+        evidence = f"Written as a reply, {', '.join(map(repr, sorted(wrong)[:5]))} does not come back as that action."
+        yield Finding("an action name doesn't parse", evidence, "Make names differ by more than case or punctuation.")
+    if not isinstance(text := task.describe(seen[0]), str):
+        yield Finding("describe gives no text", f"It returned {text!r}.", "Return a string.")
+    elif any(task.describe(t.observation) != p[1] for t, p in zip(episodes[0].turns, prompts[0], strict=False)):
+        evidence = "An earlier observation reads differently once the episode has moved on."
+        yield Finding("observations change in place", evidence, "Return a copy from the environment or from observe.")
+    for episode, told in zip(episodes[:FEWEST_EPISODES], prompts, strict=False):
+        again = Game(task, Episode(episode.seed))
+        if _play(again, replies) != told or again.episode.total_reward != episode.total_reward:
+            evidence = f"Seed {episode.seed} and the same actions gave two different episodes."
+            advice = "In reset, call super().reset(seed=seed), and take all randomness from self.np_random."
+            yield Finding("a seed doesn't replay", evidence, advice)
+            break
+    if len({repr(prompt) for told in prompts for prompt in told}) == 1:
+        evidence = f"All {sum(map(len, prompts))} turns read {prompts[0][0][1]!r}."
+        yield Finding("the prompt never changes", evidence, "Make describe say what the observation holds.")
+    worst = min(episode.total_reward for episode in episodes)
+    if not varied:
+        evidence = f"All {len(episodes)} random episodes returned {worst:g}."
+        yield Finding("the reward never varies", evidence, "Check the reward, or add shaping or an easier first stage.")
+    elif worst < min(task.forfeit_reward, 0):
+        evidence = f"An episode returned {worst:g}, and a run of invalid replies returns {task.forfeit_reward:g}."
+        yield Finding("giving up pays", evidence, "Set forfeit_reward to the worst return, or lower.")
+
+
+def _twins(task: Task) -> set[str]:
+    return {name for name in task.actions if task.actions.count(name) > 1}
+
+
+def _play(game: Game, replies: Sequence[str]) -> list[Any]:
+    """Play at random, the same way for the same seed. Returns what the agent was told in each turn."""
+    task, episode = game.task, game.episode
+    told: list[Any] = []
+    while not episode.done:
+        seen, draw = episode.observation, derive(episode.seed, len(told))
+        told.append((task.goal(seen), task.describe(seen), list(names := task.choices(seen))))
+        action = task.read(replies[draw % len(replies)], seen) if replies else task.action_of(names[draw % len(names)])
+        game.step(Turn(seen, action))
+    return told

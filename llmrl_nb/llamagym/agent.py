@@ -1,0 +1,227 @@
+"""The Agent that LlamaGym's subclasses extend."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from peft import PeftModel
+from torch import Tensor
+
+from llmrl_nb.agent import Agent as Policy
+from llmrl_nb.checks import check_number
+from llmrl_nb.episodes import Episode, Tokens, Turn
+from llmrl_nb.learning.credit import returns
+from llmrl_nb.learning.update import Learner
+from llmrl_nb.learning.warm_start import clone
+from llmrl_nb.llamagym import keys
+from llmrl_nb.model.adopted import Adopted
+from llmrl_nb.model.chat import Prompt, spaced
+from llmrl_nb.runs import checkpoints
+from llmrl_nb.seeds import derive
+
+Messages = Sequence[Mapping[str, str]]
+OLD_NAMES = {"ppo/loss/policy": "policy_loss", "ppo/loss/value": "value_loss", "objective/kl": "kl"}
+OLD_NAMES |= {"objective/entropy": "entropy", "ppo/mean_scores": "mean_score", "ppo/policy/approxkl": "approx_kl"}
+
+
+class Agent:
+    """Write `get_system_prompt`, `format_observation` and `extract_action`; or Orlllam's `format_prompt` and the last.
+
+    In each step call `act` and then `assign_reward`, and after the last call `terminate_episode`.
+    """
+
+    greedy = False  # True is for evaluation
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        device: object,
+        generate_config_dict: Mapping[str, Any] | None = None,
+        ppo_config_dict: Mapping[str, Any] | None = None,
+        *,
+        generate_config: Mapping[str, Any] | None = None,
+        training_config: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._one_prompt = type(self).format_prompt is not Agent.format_prompt
+        needed = ["extract_action"] + ["get_system_prompt", "format_observation"] * (not self._one_prompt)
+        if missing := [name for name in needed if getattr(type(self), name) is getattr(Agent, name)]:
+            raise TypeError(f"Can't instantiate abstract class {type(self).__name__}. Write its {', '.join(missing)}.")
+        self.model, self.tokenizer, self.device = model, tokenizer, device
+        self.generate_config_dict = generate = keys.read(generate_config_dict or generate_config, keys.GENERATE)
+        self.ppo_config = config = SimpleNamespace(**keys.read(ppo_config_dict or training_config, keys.TRAIN))
+        if config.learning_rate is None:
+            config.learning_rate = 5e-4 if isinstance(model, PeftModel) else 1e-5
+        algorithm = keys.algorithm(config, generate["max_new_tokens"])
+        self._policy = Policy(
+            Adopted(model, tokenizer, device, config.seed),
+            "direct",
+            temperature=generate["temperature"],
+            max_new_tokens=generate["max_new_tokens"],
+            layout="chat",
+            chat_template=None if tokenizer.chat_template else "plain",
+            gradient_checkpointing=config.gradient_checkpointing,
+        )
+        self.ppo_trainer, self.model_ref = Learner(self._policy, algorithm), None
+        self.current_batch: dict[str, list[Any]] = {"queries": [], "responses": [], "rewards": []}
+        self._odds: dict[tuple[Tokens, Tokens], Sequence[float]] = {}  # of the queued replies, when they were sampled
+        self._counts = {"replies": 0, "batches": 0}
+        self._new_episode()
+
+    def get_system_prompt(self) -> str:
+        return ""
+
+    def format_observation(self, observation: Any) -> str:
+        return self.format_prompt(observation)
+
+    def format_prompt(self, observation: Any) -> Any:
+        """Orlllam's form: the whole prompt, with no history. The reply is begun with "Action:"."""
+        raise NotImplementedError
+
+    def extract_action(self, response: str) -> Any:
+        raise NotImplementedError
+
+    def llm(self, messages: Messages) -> str:
+        generate, prompt = self.generate_config_dict, self._prompt(messages)
+        asked = generate["stop_strings"], generate["eos_token_id"]
+        stop = [item for each in asked for item in ([each] if isinstance(each, str | int) else each)]
+        self._counts["replies"] += 1
+        seeds, heat = (
+            [derive(self.ppo_config.seed, self._counts["replies"])],
+            self._policy.temperature * (not self.greedy),
+        )
+        (reply,) = self._policy.model.sample([prompt.ids], self._policy.max_new_tokens, heat, stop, seeds)
+        text = self._prefill + reply.text
+        self._written[len(messages), text] = Turn(None, 0, "", text, prompt.ids, tuple(reply.tokens))
+        self._written[len(messages), text].log_probs = tuple(reply.log_probs)
+        return text
+
+    def act(self, observation: Any) -> Any:
+        """The action, or None if `extract_action` raises. The reply is kept either way, and needs its reward."""
+        if self._unpaid():
+            raise RuntimeError("The last act has no reward yet. Call assign_reward after each act, even for None.")
+        messages = [*self.current_episode_messages, {"role": "user", "content": self.format_observation(observation)}]
+        response = self.llm(messages)
+        self.current_episode_messages += [messages[-1], {"role": "assistant", "content": response}]
+        try:
+            return self.extract_action(response)
+        except Exception:
+            return None
+
+    def assign_reward(self, reward: float) -> None:
+        if not self._unpaid():
+            raise RuntimeError("There is no act to reward. Call act first, and assign_reward once for each act.")
+        check_number("The size of a reward", abs(float(reward)))
+        self.current_episode_rewards.append(float(reward))
+
+    def terminate_episode(self, train: bool = True) -> dict[str, float]:
+        """Queue the episode's turns. Returns the statistics of the last update that this led to, or else {}."""
+        if train and self._unpaid():
+            raise RuntimeError("The last act has no reward. Call assign_reward first, or pass train=False.")
+        if train and self.greedy:
+            raise RuntimeError("Greedy replies cannot be trained on. Pass train=False, or set agent.greedy = False.")
+        if train:
+            samples = self.format_episode_for_ppo(self.current_episode_messages, self.current_episode_rewards)
+            for queue, new in zip(self.current_batch.values(), samples, strict=True):
+                queue += new
+            self._odds |= {(turn.prompt_ids, turn.reply_ids): turn.log_probs for turn in self._written.values()}
+        self._new_episode()
+        size, statistics = self.ppo_config.batch_size, {}
+        while train and len(self.current_batch["queries"]) >= size:
+            statistics = self.train_batch(*(queue[:size] for queue in self.current_batch.values()))
+            self.current_batch = {name: queue[size:] for name, queue in self.current_batch.items()}
+            self._odds = {pair: self._odds[pair] for pair in self._queued() if pair in self._odds}
+        return statistics
+
+    def format_episode_for_ppo(self, messages: Messages, rewards: Sequence[float]) -> tuple[list[Tensor], ...]:
+        """For each turn: the prompt's ids, the reply's ids as they were sampled, and the return that followed."""
+        spoken = [(n, message["content"]) for n, message in enumerate(messages) if message["role"] == "assistant"]
+        turns = [self._written.get((n, text)) or self._turn(messages[:n], text) for n, text in spoken]
+        turns = turns[len(turns) - len(rewards) :]  # any before these are examples that a subclass put in
+        queries, responses = ([torch.tensor(getattr(t, part)) for t in turns] for part in ("prompt_ids", "reply_ids"))
+        return queries, responses, [torch.tensor(g) for g in returns(rewards, self.ppo_config.gamma).tolist()]
+
+    def train_batch(
+        self, batch_queries: Sequence[Any], batch_responses: Sequence[Any], batch_rewards: Sequence[Any]
+    ) -> dict[str, float]:
+        """One PPO update."""
+        turns = [
+            Turn(None, 0, prompt_ids=_ids(query), reply_ids=_ids(response), reward=float(reward))
+            for query, response, reward in zip(batch_queries, batch_responses, batch_rewards, strict=True)
+        ]
+        for turn, value in zip(turns, self._policy.model.values([turn.prompt_ids for turn in turns]), strict=True):
+            turn.value, turn.log_probs = value, (0.0,) * len(turn.reply_ids)
+            known = self._odds.get((turn.prompt_ids, turn.reply_ids))
+            turn.log_probs = tuple(known or self.ppo_trainer.log_probs([turn])[0])
+        episodes = [Episode(0, turns=[turn], terminated=True) for turn in turns]
+        self._counts["batches"] += 1
+        metrics = self.ppo_trainer.update(episodes, self.ppo_config.learning_rate, self._counts["batches"])
+        metrics["mean_score"] = fmean(turn.reward for turn in turns)
+        return metrics | {old: metrics.get(new, 0.0) for old, new in OLD_NAMES.items()}
+
+    def warm_start(self, examples: Sequence[tuple[Any, str]]) -> None:
+        """Clone (observation, reply) pairs. With random actions in the replies, this teaches their form alone."""
+        opening = self.current_episode_messages[:1]
+        prompts = [[*opening, {"role": "user", "content": self.format_observation(seen)}] for seen, _ in examples]
+        lessons = [[(self._turn(own, reply), 1.0)] for own, (_, reply) in zip(prompts, examples, strict=True)]
+        clone(self._policy, lessons, whiten=True, ranks=self.ppo_trainer.ranks)
+        self.ppo_trainer = Learner(self._policy, self.ppo_trainer.algorithm)  # the reference is the warmed-up model
+
+    def save(self, folder: str | Path) -> None:
+        """The weights, the optimiser and the queue. An episode under way is not saved."""
+        done = [int(path.name.split("-")[1]) for path in Path(folder).glob("checkpoints/update-*")]
+        queue = [(*pair, self._odds.get(pair), g) for pair, g in zip(self._queued(), self.current_batch["rewards"])]  # noqa: B905
+        state = {"update": max(done, default=0) + 1, "counts": self._counts, "queue": queue}
+        checkpoints.save(Path(folder), self.ppo_trainer, state, [], [])
+
+    def load(self, folder: str | Path) -> None:
+        """Into an agent built with the same model and adapter settings."""
+        if not (saved := max(Path(folder).glob("checkpoints/update-*"), default=None)):
+            raise FileNotFoundError(f"{folder} holds no saved agent. Give the folder that agent.save wrote.")
+        state, _ = checkpoints.restore(saved, self.ppo_trainer)
+        self._counts, queue = state["counts"], state["queue"]
+        self._odds = {(_ids(query), _ids(response)): odds for query, response, odds, _ in queue}
+        columns = {"queries": 0, "responses": 1, "rewards": 3}
+        self.current_batch = {name: [torch.tensor(row[n]) for row in queue] for name, n in columns.items()}
+
+    @property
+    def _prefill(self) -> str:
+        return "Action:" * self._one_prompt
+
+    def _new_episode(self) -> None:
+        self.current_episode_messages = [{"role": "system", "content": self.get_system_prompt()}]
+        self.current_episode_rewards: list[float] = []
+        self._written: dict[tuple[int, str], Turn] = {}  # by the reply's place among the messages, and its text
+
+    def _unpaid(self) -> bool:
+        return sum(m["role"] == "assistant" for m in self.current_episode_messages) > len(self.current_episode_rewards)
+
+    def _queued(self) -> list[tuple[Tokens, Tokens]]:
+        pairs = zip(self.current_batch["queries"], self.current_batch["responses"], strict=True)
+        return [(_ids(query), _ids(response)) for query, response in pairs]
+
+    def _prompt(self, messages: Messages) -> Prompt:
+        """If the episode is too long for the model, its oldest turns go."""
+        chat = [(message["role"], message["content"]) for message in messages]
+        system = chat.pop(0) if chat[0][0] == "system" else ("system", "")
+        history = 0 if self._one_prompt else self.ppo_config.history
+        chat = chat if history is None else chat[-2 * history - 1 :]
+        while True:
+            prompt = self._policy.chat.prompt((system, *chat), self._prefill, ())
+            if len(chat) < 3 or len(prompt.ids) + self._policy.max_new_tokens <= self._policy.model.context:
+                return prompt
+            chat = chat[2:]
+
+    def _turn(self, messages: Messages, reply: str) -> Turn:
+        """For a reply that was not sampled here."""
+        prompt, chat = self._prompt(messages), self._policy.chat
+        ids = chat.encode(spaced(prompt.text, reply.removeprefix(self._prefill).lstrip()))
+        ids += tuple(self._policy.model.stop_tokens[:1])
+        return Turn(None, 0, prompt_ids=prompt.ids, reply_ids=ids, log_probs=(0.0,) * len(ids))
+
+
+def _ids(tokens: Any) -> Tokens:
+    return tuple(torch.as_tensor(tokens).flatten().tolist())

@@ -1,0 +1,44 @@
+"""A LanguageModel around a transformers or peft model that the user has already loaded."""
+
+from typing import Any
+
+import torch
+from peft import PeftModel
+from transformers import PreTrainedModel
+
+from llmrl_nb.model import adapters, devices
+from llmrl_nb.model.language_model import LanguageModel
+from llmrl_nb.seeds import derive
+
+
+class Adopted(LanguageModel):
+    """It trains, in place, whichever of the model's weights require gradients."""
+
+    def __init__(self, model: Any, tokenizer: Any, device: object, seed: int) -> None:
+        if not isinstance(model, PeftModel | PreTrainedModel):
+            raise TypeError(
+                f"Give a plain transformers or peft model, not {type(model).__name__}. Load it with "
+                "AutoModelForCausalLM.from_pretrained: the value head is added here."
+            )
+        network = model.get_base_model() if isinstance(model, PeftModel) else model
+        trained = [weight for weight in network.parameters() if weight.requires_grad]
+        if not trained:
+            raise ValueError("None of this model's weights can be trained. Load an adapter with is_trainable=True.")
+        if not getattr(network, "is_quantized", False):
+            network.to(devices.pick_device(str(device)))
+        self.device, self.dtype = network.device, network.dtype
+        if network is model:
+            network.float()  # small steps would round away in bfloat16
+        model.eval()
+        self.name, self.tokenizer, self.base = network.name_or_path, tokenizer, network
+        self.pretrained, self.quantised, self.token_budget = True, None, devices.token_budget(self.device)
+        self._inspect(tuned=True)
+        blocks = adapters.find_blocks(network)
+        moves = [any(weight.requires_grad for weight in block.parameters()) for block in blocks]
+        within = sum(weight.requires_grad for weight in blocks.parameters()) == len(trained)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive("weights", seed))
+            self._use(model, network, frozen=moves.index(True) if within else 0)
+
+    def trainable(self, rank: int, alpha: float, layers: int | None, seed: int) -> LanguageModel:
+        return self

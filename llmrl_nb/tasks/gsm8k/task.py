@@ -1,0 +1,164 @@
+"""The GSM8K task: a whole solution as one action, or a line at a time."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from llmrl_nb.checks import check_count, check_name
+from llmrl_nb.course_files import home
+from llmrl_nb.episodes import Episode
+from llmrl_nb.tasks.base import WritingTask
+from llmrl_nb.tasks.gsm8k import calculator, sources
+from llmrl_nb.tasks.gsm8k.grading import is_correct, is_marked
+from llmrl_nb.tasks.gsm8k.problems import Problem
+
+PRACTICE = (
+    "THESE ARE GENERATED PRACTICE PROBLEMS, NOT GSM8K. They are far easier, and no score on them is a GSM8K score."
+)
+
+
+class GSM8K(WritingTask):
+    """The reward is 1 for a right final answer. docs/gsm8k.md explains the options."""
+
+    name = "gsm8k"
+    system_prompt = "Solve the problem, one step a line. {calculator}End with 'The answer is: N'."
+    max_steps = 10
+    problems: str = "auto"
+    data_dir: str | None = None
+    split: str = "test"
+    stepwise: bool = False
+    shots: int = 0
+    calculator: bool = False
+    lines_left: int | None = None
+    most_lines: int | None = None
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**({"reply_tokens": 64, "stop": ["\n"]} if options.get("stepwise") else {}) | options)
+        check_name("source of problems", self.problems, ("auto", "gsm8k", "practice"))
+        check_name("split", self.split, ("test", "validation"))
+        check_count("shots", self.shots, least=0)
+        check_count("reply_tokens", self.reply_tokens)
+        for name in ("lines_left", "most_lines"):
+            check_count(name, 1 if getattr(self, name) is None else getattr(self, name))
+        self.data_dir = None if self.data_dir is None else str(self.data_dir)
+        if self.data_dir and not Path(self.data_dir).expanduser().exists():
+            raise FileNotFoundError(f"data_dir {self.data_dir} does not exist. Give a folder of problems, or one file.")
+
+    @cached_property
+    def splits(self) -> sources.Splits:
+        """Read on first use, and then `problems` says what they really are."""
+        source = Path(self.data_dir).expanduser() if self.data_dir else None
+        if source is None and self.problems != "practice":
+            try:
+                source, self.problems = sources.download(), "gsm8k"
+            except ConnectionError as error:
+                if self.problems == "gsm8k":
+                    raise
+                warnings.warn(f"{PRACTICE} {error}", stacklevel=1)
+                self.problems = "practice"
+        return sources.read_splits(source or home() / "data" / "practice")
+
+    @property
+    def label(self) -> str:
+        """What a score on this task is a score on."""
+        scored = f"{len(self.scored):,} {self.split} problems"
+        scored += f", with all but {self.lines_left} of their lines given" if self.lines_left else ""
+        source = "PRACTICE (not GSM8K)" if self.problems == "practice" else "GSM8K"
+        return f"{Path(self.data_dir).name if self.data_dir else source}: {scored}"
+
+    @cached_property
+    def pool(self) -> list[Problem]:
+        """What training draws from. The few-shot examples are not among them."""
+        pool = [p for p in self.splits.train[self.shots :] if len(self.lines(p)) - 1 <= (self.most_lines or np.inf)]
+        if not pool:
+            raise ValueError("No training problems are left. Use fewer shots, a higher most_lines, or more problems.")
+        return pool
+
+    @property
+    def scored(self) -> list[Problem]:
+        if not (problems := getattr(self.splits, self.split)):
+            raise ValueError("Fewer than ten training problems leave none for validation. Use split='test'.")
+        return list(problems)
+
+    def lines(self, problem: Problem) -> list[str]:
+        """A worked solution as the agent should write it."""
+        working = problem.solution if self.calculator else re.sub(r"<<[^<>]*>>", "", problem.solution)
+        return [*(f"{line}\n" for line in working.split("\n") if line.strip()), f"The answer is: {problem.answer}"]
+
+    def problem(self, observation: Any) -> Problem:
+        return (self.pool if observation["training"] else self.scored)[observation["number"]]
+
+    def make_env(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
+        return Sheet(self)
+
+    def evaluation_seed(self, seed: int, number: int) -> int:
+        """No problem comes twice until all have come."""
+        order = np.random.default_rng(seed).permutation(len(self.scored))
+        return 2 * int(order[number % len(order)]) + 1
+
+    def describe(self, observation: Any) -> str:
+        return str(observation["question"])
+
+    def conversation(self, observation: Any) -> tuple[Sequence[tuple[str, str]], str]:
+        system = self.system_prompt.replace("{calculator}", "Write sums like <<2+2=4>>4. " * self.calculator)
+        messages = [("system", system)]
+        for example in self.splits.train[: self.shots]:
+            messages += [("user", example.question), ("assistant", "".join(self.lines(example)))]
+        return [*messages, ("user", self.describe(observation))], observation["written"]
+
+    def tool(self, text: str) -> str:
+        return calculator.continuation(text) if self.calculator else ""
+
+    def rule(self, observation: Any) -> str:
+        """For a warm start: the rest of the worked solution, or its next line."""
+        rest = self.lines(self.problem(observation))[observation["written"].count("\n") :]
+        return "".join(rest[: 1 if self.stepwise else None])
+
+    def breakdown(self, episodes: Sequence[Episode]) -> dict[str, Any]:
+        """A digit for each problem, so that two evaluations can be paired without keeping any text."""
+        flags = {
+            "correct": [e.success for e in episodes],
+            "finished": [not e.turns[-1].cut_off and not e.observation["capped"] for e in episodes],
+            "formatted": [is_marked("".join(turn.reply for turn in e.turns)) for e in episodes],
+        }
+        digits = {name: "".join(str(int(flag)) for flag in own) for name, own in flags.items()}
+        rates = {f"{name}_rate": float(np.mean(flags[name])) for name in ("finished", "formatted")}
+        return {"problems": self.label, "numbers": [e.observation["number"] for e in episodes]} | digits | rates
+
+
+class Sheet(gymnasium.Env[Any, Any]):
+    """One problem, and what has been written so far. Odd seeds are evaluation's, and name their problem."""
+
+    def __init__(self, task: GSM8K) -> None:
+        self.task = task
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        task, training = self.task, not (seed or 0) % 2
+        self.seen: Any = {
+            "training": training,
+            "number": (seed or 0) // 2 % len(task.pool if training else task.scored),
+        }
+        self.problem, self.own, self.steps = task.problem(self.seen), "", 0
+        given = task.lines(self.problem)[: -1 - task.lines_left] if task.lines_left else []
+        self.seen |= {"question": self.problem.question, "written": "".join(given), "capped": False}
+        return self.seen, {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Only what the agent wrote is graded. A line with no newline is the end of its turn."""
+        self.own, self.steps = self.own + action, self.steps + 1
+        done = not self.task.stepwise or "\n" not in action or is_marked(action)
+        capped = not done and self.steps >= self.task.max_steps
+        self.seen = self.seen | {"written": self.seen["written"] + action, "capped": capped}
+        return (
+            self.seen,
+            float((done or capped) and is_correct(self.own, self.problem.answer)),
+            done or capped,
+            False,
+            {},
+        )

@@ -1,0 +1,179 @@
+"""What the GPU path and the caches do differently must not change a result. CUDA's own tests skip without one."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from helpers import ARCHITECTURES, Lamp, disturb, weights
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.overrides import TorchFunctionMode
+from trl.trainer.utils import entropy_from_logits, selective_log_softmax
+
+import llmrl_nb as rl
+from llmrl_nb.learning.update import Learner
+from llmrl_nb.model import attention, devices, tuned, vocabulary
+from llmrl_nb.model.tree import PrefixTree
+from llmrl_nb.rollout import play, starts
+import functools
+import operator
+
+PROMPTS = [[2, 5, 6], [2, 5, 7, 8, 9], [3], [2, 5, 6], *([n] * 4 for n in range(8))]
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+def same_replies(a, b):
+    assert [(reply.tokens, reply.forced, reply.finished) for reply in a] == [
+        (r.tokens, r.forced, r.finished) for r in b
+    ]
+    assert functools.reduce(operator.iadd, (r.log_probs for r in a), []) == pytest.approx(functools.reduce(operator.iadd, (r.log_probs for r in b), []), abs=3e-4)
+    assert [reply.value for reply in a] == pytest.approx([reply.value for reply in b], abs=1e-5)
+
+
+def tool(_, text):
+    return "red blue" if text.endswith(("1", "2", "3")) else ""
+
+
+@pytest.mark.parametrize("architecture", [name for name in ARCHITECTURES if name in tuned.ARCHITECTURES])
+def test_running_ahead_and_the_plain_path_write_the_same_replies(tiny_folder, monkeypatch, architecture):
+    model = disturb(rl.Agent(tiny_folder(architecture), device="cpu", dtype="float32")).model
+    options = {"max_new_tokens": 7 if model.path.longest < 99 else 20, "stop": ["hard"], "tool": tool}
+    stepwise = model.sample(PROMPTS, **options)
+    assert any(reply.forced for reply in stepwise)
+    same_replies(stepwise, model.sample(PROMPTS, **options))  # from remembered slices
+    model.forget()
+    monkeypatch.setattr(devices, "tokens_between_syncs", lambda _: 5)
+    same_replies(stepwise, model.sample(PROMPTS, **options))
+    model.path = None
+    same_replies(stepwise, model.sample(PROMPTS, **options))
+
+
+def test_the_host_reads_a_gpus_tokens_in_bursts(tiny, monkeypatch):
+    class Reads(TorchFunctionMode):
+        count = 0
+
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            self.count += function.__name__ in ("tolist", "item", "__bool__", "__float__", "__int__", "cpu", "nonzero")
+            return function(*arguments, **options or {})
+
+    monkeypatch.setattr(devices, "tokens_between_syncs", lambda _: 16)
+    model = tiny.trainable(8, 16, 1, seed=0)
+    model.stop_tokens = []
+    with Reads() as reads:
+        replies = model.sample(PROMPTS, 64)
+    assert {len(reply.tokens) for reply in replies} == {64}
+    assert 0 < reads.count <= 2 * 64 / 16
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1, max_size=12))
+def test_every_node_sees_each_ancestor_exactly_once(sequences):
+    tree = PrefixTree()
+    nodes = np.unique(np.concatenate([tree.add(sequence) for sequence in sequences]))
+    queries, keys = attention.plan(tree.ancestors(nodes))
+    assert set(queries.flatten()) == set(range(len(nodes)))
+    for block, own in zip(queries, keys, strict=True):
+        assert sorted(own[own > 0]) == sorted(set(tree.ancestors(nodes[block]).flatten()) - {0})
+
+
+@pytest.mark.parametrize("new", [1, 16, 100])
+def test_attention_grows_in_proportion_to_the_batch(new):
+    def pairs(rows):
+        rng, tree = random.Random(0), PrefixTree()
+        nodes = np.concatenate([tree.add([row] + [rng.randrange(99) for _ in range(99)])[-new:] for row in range(rows)])
+        queries, keys = attention.plan(tree.ancestors(nodes))
+        return queries.size * keys.shape[1]
+
+    assert pairs(80) <= 10 * pairs(8) * 1.6
+
+
+def test_chunked_log_probs_match_trl_and_autograd(monkeypatch):
+    monkeypatch.setattr(vocabulary, "chunk_elements", lambda _: 100)
+    logits = (3 * torch.randn(7, 50, generator=torch.Generator().manual_seed(0))).requires_grad_()
+    rows, tokens = torch.tensor([0, 0, 3, 6, 6]), torch.tensor([4, 9, 1, 7, 7])
+    ours = torch.cat(vocabulary.Picked.apply(logits, rows, tokens, 0.7))
+    theirs = torch.cat([selective_log_softmax(logits[rows] / 0.7, tokens), entropy_from_logits(logits / 0.7)])
+    torch.testing.assert_close(ours, theirs)
+    mix = torch.linspace(-1, 2, len(ours))
+    torch.testing.assert_close(*(torch.autograd.grad(each @ mix, logits)[0] for each in (ours, theirs)))
+
+
+def updated(model, prepare=lambda agent: None, **options):
+    agent = disturb(rl.Agent(model, "reason", max_new_tokens=6, lora_layers=None, **options))
+    episodes = play(agent, Lamp(max_invalid=2), starts(0, range(16)))
+    prepare(agent)
+    Learner(agent, rl.PPO(kl=0.1, per="token", whiten=False, minibatches=1, max_kl=None)).update(episodes, 1e-2, 0)
+    return agent
+
+
+@pytest.mark.parametrize("use_tuned", [True, False])
+def test_gradient_checkpointing_recomputes_and_changes_nothing(tiny, use_tuned):
+    model, calls = rl.LanguageModel(tiny.name, "cpu", "float32", tuned=use_tuned), []
+
+    def count(agent):
+        calls.append(0)
+        agent.model.network.model.layers[1].mlp.register_forward_pre_hook(lambda *_: calls.append(calls.pop() + 1))
+
+    plain, recomputed = (updated(model, count, gradient_checkpointing=on) for on in (False, True))
+    torch.testing.assert_close(weights(plain), weights(recomputed), atol=1e-4, rtol=0)
+    assert calls[1] > calls[0]
+
+
+def test_running_out_of_memory_halves_the_micro_batch_and_changes_nothing(tiny):
+    def limit(tokens):
+        def refuse(_, arguments):
+            if torch.is_grad_enabled() and arguments[0].shape[1] > tokens:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
+
+        return lambda agent: agent.model.network.model.layers[1].mlp.register_forward_pre_hook(refuse)
+
+    with pytest.warns(UserWarning, match="Out of memory"):
+        small = updated(tiny, limit(70))
+    assert small.model.token_budget <= 64
+    assert (weights(small) - weights(updated(tiny))).abs().mean() < 1e-5
+    with pytest.warns(UserWarning), pytest.raises(MemoryError, match="gradient_checkpointing"):
+        updated(tiny, limit(1))
+
+
+@pytest.mark.parametrize("dtype", devices.QUANTISED)
+def test_quantised_weights_train_and_reload(tiny, dtype):
+    pytest.importorskip("bitsandbytes")
+    agent = rl.Agent(tiny.name, dtype=dtype)
+    assert any(weight.dtype in (torch.int8, torch.uint8) for weight in agent.model.network.parameters())
+    run = rl.train(agent, Lamp(), rl.PPO(lr=3e-3, max_kl=0.1), 15, eval_episodes=50, progress=False)
+    assert run.summary["after"]["mean_return"] > 0.8
+    odds = run.load_agent().action_probabilities(Lamp(), [0, 1])
+    np.testing.assert_allclose(odds, agent.action_probabilities(Lamp(), [0, 1]), atol=0.05)
+    with pytest.raises(ValueError, match="cannot be trained"):
+        rl.Agent(tiny.name, dtype=dtype, lora_rank=0)
+
+
+def test_top_k_and_top_p_narrow_an_evaluation_alone(tiny):
+    greedy = [reply.tokens for reply in tiny.sample(PROMPTS, 5, temperature=0)]
+    for narrow in ({"top_k": 1}, {"top_p": 1e-6}):
+        assert [reply.tokens for reply in tiny.sample(PROMPTS, 5, **narrow)] == greedy
+    agent = rl.Agent(tiny, "direct")
+    assert len({e.turns[0].reply for e in rl.evaluate(agent, Lamp(), 20, top_k=1).episodes}) <= 2
+    assert len({e.turns[0].reply for e in rl.evaluate(agent, Lamp(), 20).episodes}) > 2
+
+
+@cuda
+def test_cuda_matches_the_cpu(tiny):
+    model = rl.LanguageModel(tiny.name, "cuda", "float32")
+    same_replies(tiny.sample(PROMPTS, 40), model.sample(PROMPTS, 40))
+
+
+@cuda
+def test_cuda_runs_ahead_without_a_sync(tiny):
+    model = rl.LanguageModel(tiny.name, "cuda", "bfloat16")
+    contexts = [tuple(prompt) for prompt in PROMPTS]
+    with torch.no_grad():
+        tokens = model.read(contexts, [1] * len(contexts)).logits.new_ones(len(contexts)).long()
+        stream = model.path.run_ahead(contexts, 8)
+        next(stream)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            logits = [stream.send(tokens) for _ in range(8)]
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert torch.stack(logits).isfinite().all()
