@@ -9,7 +9,6 @@ import numpy as np
 
 from llmrl_nb.analysis.intervals import mean_interval, rate_interval
 from llmrl_nb.baselines import ConstantAgent, RandomAgent
-from llmrl_nb.baselines.bot import Bot
 from llmrl_nb.checks import check_count
 from llmrl_nb.episodes import Episode
 from llmrl_nb.rollout import Game, Player, evaluation_starts, play
@@ -95,10 +94,9 @@ def baseline_returns(task: Task, episodes: int, seed: int) -> dict[str, float]:
         return evaluate(agent, task, episodes, seed).mean_return
 
     if names := task.choices(Game(task, evaluation_starts(task, seed, [0])[0]).episode.observation):
-        scores["random"] = score(RandomAgent(), np.ones(count) / count)
+        scores["random"] = score(RandomAgent(), np.ones(count) / max(count, 1))
     if count and names is task.actions:
         best = max(range(count), key=lambda i: score(ConstantAgent(i), np.eye(count)[i], min(episodes, SHORTLIST)))
         scores[f"always {task.actions[best]}"] = score(ConstantAgent(best), np.eye(count)[best])
-    if task.name == "babyai":
-        scores["bot"] = evaluate(Bot(), task, episodes, seed).mean_return
+    scores |= {name: evaluate(expert, task, episodes, seed).mean_return for name, expert in task.experts().items()}
     return scores if task.optimum is None else scores | {"optimum": task.optimum}

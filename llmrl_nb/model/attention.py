@@ -35,9 +35,9 @@ class View(NamedTuple):
 
     queries: Tensor  # [blocks, size]: places in the pass
     back: Tensor  # [nodes]: where each of the pass's nodes is in `queries`
-    keys: Tensor  # [blocks, keys]: nodes in the pools, or else places in the pass
+    keys: Tensor  # [blocks, keys]: seats in the pools, or else places in the pass
     mask: Tensor  # [blocks, 1, query heads per key head * size, keys], additive
-    nodes: Tensor  # [nodes]
+    seats: Tensor  # [nodes]
     pools: Pools | None
 
 
@@ -75,7 +75,7 @@ def attend(
         return AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
     states = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=1)
     if view.pools is not None:
-        states = view.pools.store(module.layer_idx, view.nodes, states)
+        states = view.pools.store(module.layer_idx, view.seats, states)
     keys, values = states.index_select(0, view.keys.flatten()).unflatten(0, view.keys.shape).permute(2, 0, 3, 1, 4)
     # The query heads that share a key head are folded into the length axis, so that no key is repeated.
     (blocks, size), heads, width = view.queries.shape, key.shape[1], query.shape[-1]

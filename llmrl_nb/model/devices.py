@@ -40,7 +40,7 @@ def cache_bytes(device: torch.device) -> int:
 
 
 def token_budget(device: torch.device) -> int:
-    return 4096 if device.type == "cuda" else 512
+    return 2048 if device.type == "cuda" else 512
 
 
 def chunk_elements(device: torch.device) -> int:

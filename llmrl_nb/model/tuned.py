@@ -3,10 +3,13 @@
 Sequences join a prefix tree, whose nodes go through transformers' own model. Blocks below the adapter never
 change, so their output for a node is kept across updates. The blocks above are kept until the weights move.
 A pass with gradients runs the upper blocks alone, from the kept output of the lower ones.
+
+A node's keys and values are big, and need one of few seats. The lower blocks' output is small, and outlives the seat.
 """
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -43,26 +46,30 @@ class TunedPath:
         heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
         self.groups = config.num_attention_heads // heads
         head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        node_bytes = 2 * (len(self.blocks) * heads * head_size + config.hidden_size) * network.dtype.itemsize
+        node_bytes = (2 * len(self.blocks) * heads * head_size + config.hidden_size) * network.dtype.itemsize
         self.capacity = max(min(cache_bytes(network.device) // node_bytes, 2**17), 4 * budget)
         # Tree attention has no sliding window, so longer sequences must take the plain path.
         self.longest = min(getattr(config, "sliding_window", None) or self.capacity, self.capacity // 2)
-        self.pools = attention.Pools(self.capacity)
+        outputs = cache_bytes(network.device) // 2 // (config.hidden_size * network.dtype.itemsize)
+        self.room = max(min(outputs, 2**19), 4 * self.capacity)  # for nodes, seated or not
+        self.pools, self.outputs = attention.Pools(self.capacity), attention.Pools(self.room)
         self.clear()
 
     def clear(self) -> None:
         self.tree = PrefixTree()
         self.passes = [1]  # where each pass through the lower blocks ended
-        self.pruned = False
+        self.seats, self.free = np.zeros(self.room, dtype=np.int64), np.arange(1, self.capacity)  # 0 is no seat
+        self.crowded = False
+        self.grounded = np.zeros(self.room, dtype=bool)  # its seat holds the lower blocks' keys and values
         self.expire()
 
     def expire(self) -> None:
         """Forget what the upper blocks computed."""
-        self.current = np.zeros(self.capacity, dtype=bool)
+        self.current = np.zeros(self.room, dtype=bool)
 
     def make_room(self) -> None:
-        """Between updates. A cache that overflows within one computes that batch twice, and cannot be replayed."""
-        if self.pruned or len(self.tree) > 0.6 * self.capacity:
+        """Between updates. What stays must be quick to replay, with every node in its seat."""
+        if self.crowded or len(self.tree) > 0.6 * self.capacity:
             self.clear()
 
     def history(self) -> dict[str, Tensor]:
@@ -73,7 +80,9 @@ class TunedPath:
         if len(history["nodes"]) < self.capacity:
             for parent, token in history["nodes"].tolist():
                 self.tree.child(parent, token)
-            self._lower(history["passes"].tolist()[1:])
+            self._seat(np.arange(1, len(self.tree)), spare=0)
+            for start, end in pairwise(history["passes"].tolist()):
+                self._lower(np.arange(start, end))
 
     def read(
         self,
@@ -83,22 +92,23 @@ class TunedPath:
         keep: bool = True,
         spare: int = 0,
     ) -> Reading:
-        """With `keep` off, the upper blocks run afresh and nothing of theirs is stored. `spare` nodes stay free."""
+        """With `keep` off, the upper blocks run afresh and nothing of theirs is stored. `spare` seats stay free."""
         try:
             paths = [self.tree.add(sequence) for sequence in sequences]
-            if len(self.tree) + spare > self.capacity:
-                self._prune(np.unique(np.concatenate(paths)))
+            if len(self.tree) > self.room:
+                self.clear()
                 paths = [self.tree.add(sequence) for sequence in sequences]
-            self._lower([*range(self.passes[-1] + self.budget, len(self.tree), self.budget), len(self.tree)])
             ends = [path[-tail:] for path, tail in zip(paths, tails, strict=True)]
-            nodes, wanted = np.unique(np.concatenate(paths)), np.unique(np.concatenate(ends))
+            nodes, wanted = _union(paths), _union(ends)
+            growing = _union([path for path in paths if path[-1] >= self.passes[-1]])
+            self._seat(nodes if keep else growing, spare)
+            for part in self._parts(growing[~self.grounded[growing]]):
+                self._lower(part)
             if keep:
-                stale = nodes[~self.current[nodes]]
-                for start in range(0, len(stale), self.budget):
-                    part = stale[start : start + self.budget]
-                    self.pools.store("top", self._tensor(part), self._upper(part, keep))
-                self.current[stale] = True
-                hidden = self.pools["top"][self._tensor(wanted)]
+                for part in self._parts(nodes[~self.current[nodes]]):
+                    self.pools.store("top", self._tensor(self.seats[part]), self._upper(part, keep))
+                    self.current[part] = True
+                hidden = self.pools["top"][self._tensor(self.seats[wanted])]
             else:
                 hidden = self._upper(nodes, keep)[self._tensor(np.searchsorted(nodes, wanted))]
         except BaseException:  # an interrupt may have left nodes half written
@@ -111,10 +121,10 @@ class TunedPath:
     def run_ahead(self, sequences: Sequence[Tokens], steps: int) -> Generator[Tensor, Tensor, None]:
         """Carry on from sequences just read: send a token for each, get the next logits, up to `steps` times.
 
-        The tokens go to spare nodes and not into the tree, so the host never has to wait to learn what they are.
+        The tokens go to spare seats and not into the tree, so the host never has to wait to learn what they are.
         """
-        past = self.tree.ancestors(np.array([self.tree.add(sequence)[-1] for sequence in sequences]))
-        spare = self._tensor(len(self.tree) + np.arange(steps * len(sequences)).reshape(steps, -1))
+        past = self.seats[self.tree.ancestors(np.array([self.tree.add(sequence)[-1] for sequence in sequences]))]
+        spare = self._tensor(self.free[: steps * len(sequences)].reshape(steps, len(sequences)))
         keys, lengths = self._tensor(past), self._tensor((past > 0).sum(axis=1))
         rows, logits = torch.arange(len(sequences), device=keys.device), torch.empty(0)
         for step in range(steps):
@@ -125,33 +135,33 @@ class TunedPath:
             logits = self.network.get_output_embeddings()(self._call(tokens, lengths + step, view)).float()
         yield logits
 
-    def _prune(self, wanted: NDArray[Any]) -> None:
-        """Keep those of the `wanted` nodes that are already computed, and drop the rest."""
-        kept = np.concatenate([[0], wanted[wanted < self.passes[-1]]])
-        table, current = self.tree.table[kept[1:]], self.current[kept]
-        self.clear()
-        for parent, token in zip(np.searchsorted(kept, table[:, 0]).tolist(), table[:, 1].tolist(), strict=True):
-            self.tree.child(parent, token)
-        for pool in self.pools.values():
-            pool[: len(kept)] = pool[self._tensor(kept)]
-        self.current[: len(kept)], self.passes, self.pruned = current, [len(kept)], True
+    def _seat(self, nodes: NDArray[Any], spare: int) -> None:
+        """Give each of `nodes` a seat. If too few are free, all other nodes lose theirs."""
+        standing = nodes[self.seats[nodes] == 0]
+        if len(standing) + spare > len(self.free):
+            others = np.setdiff1d(np.flatnonzero(self.seats), nodes)
+            self.free = np.sort(np.concatenate([self.free, self.seats[others]]))
+            self.seats[others] = self.grounded[others] = self.current[others] = 0
+            self.crowded = True
+        self.seats[standing], self.free = np.split(self.free, [len(standing)])
+
+    def _parts(self, nodes: NDArray[Any]) -> list[NDArray[Any]]:
+        return [nodes[start : start + self.budget] for start in range(0, len(nodes), self.budget)]
 
     @torch.no_grad()
-    def _lower(self, ends: list[int]) -> None:
+    def _lower(self, nodes: NDArray[Any]) -> None:
         def store(hidden: Tensor) -> Tensor:
-            self.pools.store("boundary", self._tensor(nodes), hidden[0])
+            self.outputs.store("lower", self._tensor(nodes), hidden[0])
             return hidden
 
-        for end in ends:
-            if end > self.passes[-1]:
-                nodes = np.arange(self.passes[-1], end)
-                if self.frozen:
-                    with _bypassed(self.blocks[self.frozen :], store):
-                        self._forward(nodes, keep=True)
-                self.passes.append(end)
+        if self.frozen:
+            with _bypassed(self.blocks[self.frozen :], store):
+                self._forward(nodes, keep=True)
+        self.grounded[nodes] = True
+        self.passes.append(int(nodes[-1]) + 1)
 
     def _upper(self, nodes: NDArray[Any], keep: bool) -> Tensor:
-        with _bypassed(self.blocks[: self.frozen], lambda _: self.pools["boundary"][self._tensor(nodes)][None]):
+        with _bypassed(self.blocks[: self.frozen], lambda _: self.outputs["lower"][self._tensor(nodes)][None]):
             return self._forward(nodes, keep)
 
     def _forward(self, nodes: NDArray[Any], keep: bool) -> Tensor:
@@ -164,9 +174,9 @@ class TunedPath:
         view = attention.View(
             self._tensor(queries),
             self._tensor(queries.flatten()[: len(nodes)].argsort()),
-            self._tensor(keys if keep else np.searchsorted(nodes, keys)),
+            self._tensor(self.seats[keys] if keep else np.searchsorted(nodes, keys)),
             attention.additive(allowed, self.groups, self.network.dtype),
-            self._tensor(nodes),
+            self._tensor(self.seats[nodes]),
             self.pools if keep else None,
         )
         _, tokens, depths = self._tensor(self.tree.table[nodes]).T
@@ -178,6 +188,10 @@ class TunedPath:
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.network.device)
+
+
+def _union(paths: Sequence[Sequence[int]]) -> NDArray[Any]:
+    return np.unique(np.fromiter(chain.from_iterable(paths), dtype=np.int64))
 
 
 def _bypassed(blocks: list[Any], instead: Callable[[Tensor], Tensor]) -> AbstractContextManager[None]:

@@ -103,6 +103,10 @@ class Task:
         """Scores that can be worked out without playing. They join a run's summary and never its training."""
         return {}
 
+    def experts(self) -> dict[str, Any]:
+        """Players, by name, whose scores a curve is judged against."""
+        return {}
+
     def evaluation_seed(self, seed: int, number: int) -> int:
         """The environment's seed in that evaluation episode. It must be odd, since training has the even ones."""
         return env_seed(seed, number, training=False)

@@ -115,7 +115,9 @@ class MadeUp:
 @pytest.mark.parametrize("obeys", [True, False])
 def test_dependence_and_effect(sees, dependence, obeys):
     found = influence(MadeUp(sees, obeys), [(Turn(None, 0, colour), colour) for colour in ("red", "blue")])
-    assert found == pytest.approx({"thought_dependence": dependence, "blank_effect": obeys / 2, "swap_effect": obeys})
+    assert found == pytest.approx(
+        {"thought_dependence": dependence, "blank_effect": obeys / 2, "swap_effect": float(obeys)}
+    )
 
 
 def test_a_model_is_probed_on_its_own_probabilities(tiny):

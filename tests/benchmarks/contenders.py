@@ -18,7 +18,7 @@ import llmrl_nb as rl
 from llmrl_nb.baselines.bot import Bot
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning.update import Learner
-from llmrl_nb.model import devices
+from llmrl_nb.model import devices, tuned
 from llmrl_nb.model.chat import Chat
 from llmrl_nb.model.loading import load_tokenizer
 from llmrl_nb.rollout import Game, play, play_horizon, starts
@@ -173,7 +173,11 @@ def matmul(options):
 
 
 def growth(episodes, steps, options):
-    """Collection and update on states that never repeat. The steps a second should hold."""
+    """Collection and update on states that never repeat. The steps a second should hold.
+
+    The cache is cut to its smallest, so that the tenfold work outgrows it.
+    """
+    tuned.cache_bytes = lambda _: 0
     task = rl.make_task("cartpole", wording="numbers", system_prompt="Balance.")
     agent = rl.Agent(options.model, lora_layers=options.layers, device=options.device, dtype=options.dtype)
     learner = Learner(agent, rl.PPO(horizon=steps, minibatches=1, whiten=False))
@@ -195,7 +199,7 @@ def rounds(work, contender, options):
         fast = devices.pick_dtype("auto", devices.pick_device(options.device)) == torch.bfloat16
         return score(options, "bfloat16" if fast == (contender == "auto") else "float32")
     times = 10 if contender == "tenfold" else 1
-    return growth(2 * times, 2, options) if work == "environments" else growth(2, 2 * times, options)
+    return growth(4 * times, 2, options) if work == "environments" else growth(4, 2 * times, options)
 
 
 def now():

@@ -16,6 +16,7 @@ from helpers import ROOT
 import llmrl_nb as rl
 from llmrl_nb.course.parameters import declared
 from llmrl_nb.course.settings import PROFILES, resolve
+from llmrl_nb.sweeps.plan import read_plan
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 each_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
@@ -41,7 +42,9 @@ def test_smoke_profile(notebook):
 
 @each_notebook
 def test_gpu_profile_with_a_tiny_model(notebook, tiny_folder):
-    execute(notebook, profile="gpu", model=tiny_folder(), updates=1, lesson=False, overrides="train.eval_episodes: 4")
+    own = {"data_dir": str(ROOT / "data/practice")} if "data_dir" in declared(notebook) else {}
+    overrides = {"train.eval_episodes": 4, "algorithm.episodes": 8}
+    execute(notebook, profile="gpu", model=tiny_folder(), updates=1, lesson=False, overrides=overrides, **own)
     assert len(rl.load_run("run/main").metrics) == 1
 
 
@@ -112,6 +115,20 @@ def test_every_saved_run_opens():
         assert re.fullmatch("[0-9a-f]{12}", cell["commit"])
         assert (ROOT / "data/sweeps" / cell["sweep_file"]).is_file()
     assert sum(path.stat().st_size for path in ROOT.glob("data/**/*")) < 20e6
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("data/sweeps/*.yaml")), ids=lambda path: path.stem)
+def test_every_sweep_file_is_sound(file):
+    assert read_plan(file, Path("out")).cells
+
+
+def test_the_published_reasoning_study_runs_with_a_tiny_model(tiny_folder):
+    small = {"model": tiny_folder(), "updates": 1, "train.eval_episodes": 2, "task.max_steps": 6}
+    cells = read_plan(ROOT / "data/sweeps/reasoning_3b.yaml", Path("out"), small).cells
+    assert len(cells) == 18
+    assert cells[-1].run({}) is None
+    config = rl.load_run(cells[-1].folder / "main").config
+    assert (config["agent"]["history"], config["algorithm"]["per"], config["train"]["warm_start"]) == (4, "token", 0)
 
 
 def test_a_wheel_carries_the_course_and_init_copies_it_out(tiny_folder, tmp_path):

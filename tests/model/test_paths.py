@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
 import llmrl_nb as rl
-from llmrl_nb.model import tuned
+from llmrl_nb.model import devices, tuned
 from llmrl_nb.model.scoring import score_choices, score_replies
 from llmrl_nb.model.tree import pack
 
@@ -117,7 +117,28 @@ def test_a_full_cache_starts_again_and_stays_right(tiny, monkeypatch):
     prompts = [[n, n + 1] * 6 for n in range(30)]
     for prompt, reply in zip(prompts, model.sample(prompts, 8), strict=True):
         assert reply.log_probs == pytest.approx(oracle(tiny.base, prompt, reply.tokens).tolist(), abs=1e-4)
-    assert len(model.path.tree) <= model.path.capacity == 64
+    assert model.path.capacity == 64 and len(model.path.tree) <= model.path.room == 256
+
+
+@pytest.mark.parametrize("ahead", [1, 4])
+def test_a_batch_that_outgrows_the_seats_is_not_computed_again(tiny, monkeypatch, ahead):
+    monkeypatch.setattr(tuned, "cache_bytes", lambda _: 0)
+    monkeypatch.setattr(devices, "tokens_between_syncs", lambda _: ahead)
+    model, seen = rl.LanguageModel(tiny.name, "cpu", "float32", token_budget=16).trainable(8, 16, 1, seed=0), []
+    prompts = [[2, 3] + [n, n + 1] * 3 for n in range(4, 20)]
+    replies = model.sample(prompts, 6)
+    model.log_probs(prompts, [reply.tokens for reply in replies])
+    assert len(model.path.tree) > 2 * model.path.capacity
+    model.path.blocks[0].mlp.register_forward_hook(lambda *_: seen.append(1))
+    for grad in (True, False):
+        with torch.set_grad_enabled(grad):
+            scored = model.log_probs(prompts, [reply.tokens for reply in replies])
+        for prompt, reply, found in zip(prompts, replies, scored, strict=True):
+            assert found.tolist() == pytest.approx(reply.log_probs, abs=1e-4)
+            torch.testing.assert_close(found, oracle(tiny.base, prompt, reply.tokens), atol=1e-4, rtol=1e-4)
+    assert not seen
+    (longer,) = model.log_probs([prompts[0]], [[9, 9, 9]])  # from a node that has lost its seat
+    torch.testing.assert_close(longer, oracle(tiny.base, prompts[0], [9, 9, 9]), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("adapter", [{}, {"lora_rank": 0}], ids=str)

@@ -27,17 +27,20 @@ def same_replies(a, b):
     assert [(reply.tokens, reply.forced, reply.finished) for reply in a] == [
         (r.tokens, r.forced, r.finished) for r in b
     ]
-    assert functools.reduce(operator.iadd, (r.log_probs for r in a), []) == pytest.approx(functools.reduce(operator.iadd, (r.log_probs for r in b), []), abs=3e-4)
+    assert functools.reduce(operator.iadd, (r.log_probs for r in a), []) == pytest.approx(
+        functools.reduce(operator.iadd, (r.log_probs for r in b), []), abs=3e-4
+    )
     assert [reply.value for reply in a] == pytest.approx([reply.value for reply in b], abs=1e-5)
 
 
 def tool(_, text):
-    return "red blue" if text.endswith(("1", "2", "3")) else ""
+    return "red blue" if len(text) % 3 == 0 else ""
 
 
 @pytest.mark.parametrize("architecture", [name for name in ARCHITECTURES if name in tuned.ARCHITECTURES])
-def test_running_ahead_and_the_plain_path_write_the_same_replies(tiny_folder, monkeypatch, architecture):
+def test_running_ahead_and_the_plain_path_write_the_same_replies(tiny, tiny_folder, monkeypatch, architecture):
     model = disturb(rl.Agent(tiny_folder(architecture), device="cpu", dtype="float32")).model
+    model.tokenizer = tiny.tokenizer
     options = {"max_new_tokens": 7 if model.path.longest < 99 else 20, "stop": ["hard"], "tool": tool}
     stepwise = model.sample(PROMPTS, **options)
     assert any(reply.forced for reply in stepwise)
@@ -138,9 +141,9 @@ def test_running_out_of_memory_halves_the_micro_batch_and_changes_nothing(tiny):
 @pytest.mark.parametrize("dtype", devices.QUANTISED)
 def test_quantised_weights_train_and_reload(tiny, dtype):
     pytest.importorskip("bitsandbytes")
-    agent = rl.Agent(tiny.name, dtype=dtype)
+    agent = rl.Agent(tiny.name, dtype=dtype, temperature=4.0)
     assert any(weight.dtype in (torch.int8, torch.uint8) for weight in agent.model.network.parameters())
-    run = rl.train(agent, Lamp(), rl.PPO(lr=3e-3, max_kl=0.1), 15, eval_episodes=50, progress=False)
+    run = rl.train(agent, Lamp(), rl.PPO(lr=1e-3, max_kl=0.1), 25, eval_episodes=50, progress=False)
     assert run.summary["after"]["mean_return"] > 0.8
     odds = run.load_agent().action_probabilities(Lamp(), [0, 1])
     np.testing.assert_allclose(odds, agent.action_probabilities(Lamp(), [0, 1]), atol=0.05)

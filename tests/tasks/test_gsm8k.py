@@ -67,6 +67,8 @@ def test_gsm8ks_own_solutions_score_one_and_the_splits_are_apart():
         ("The answer is 18. That is 9 more than before.", "18"),
         ("The answer is 18 dollars for 9 eggs.", "18"),
         ("The answer is 9 * 2 = 18", "18"),
+        ("The final answer is 9 boxes x 2 eggs / box = 18 eggs", "18"),
+        ("The answer is 18 boxes and she pays 18*2=36", "18"),
         ("Answer: She has 16 eggs, and so makes 18", "18"),
         ("Final answer:\n18", "18"),
         ("The area is 12 cm^2", "12"),
@@ -237,7 +239,7 @@ def test_a_line_at_a_time_a_step_cap_and_a_head_start():
     )
     task = rl.make_task("gsm8k", data_dir="a.jsonl", stepwise=True)
     assert [turn.reward for turn in rl.evaluate(Teacher(1), task, 1).episodes[0].turns] == [0, 0, 0, 1]
-    capped = rl.evaluate(Teacher(1), rl.make_task("gsm8k", **task.settings | {"max_steps": 2}), 2).summary()
+    capped = rl.evaluate(Teacher(1), rl.make_task(**task.settings | {"max_steps": 2}), 2).summary()
     assert (capped["mean_return"], capped["finished"]) == (0, "00")
     game = Game(rl.make_task("gsm8k", data_dir="a.jsonl", lines_left=1), Episode(0))
     assert game.episode.observation["written"] == "1\n2\n"

@@ -137,7 +137,7 @@ def test_textworld(tiny, tmp_path, monkeypatch):
         assert command in task.choices(game.episode.observation) or command == "xyzzy"
         game.step(Turn(game.episode.observation, task.read(f"> {command.upper()}.", game.episode.observation)))
     assert (len(quest), game.episode.success, game.episode.terminated) == (3, True, True)
-    assert [task.read(text, None) for text in ("save", "go east. quit", "a then b", "\\x", "")] == [None] * 5
+    assert [task.read(text, None) for text in ("save", "go east. quit", "a then b", "a\\x", "")] == [None] * 5
     unseen = rl.evaluate(RandomAgent(), task, 2).episodes
     assert task.goal(unseen[0].observation) != task.goal(game.episode.observation)
     for mode in ("choose", "direct"):

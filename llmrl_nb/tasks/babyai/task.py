@@ -111,6 +111,11 @@ class BabyAI(Task):
             return self._say(f"{', '.join(text.describe_briefly(observation))}; {observation['mission']}")
         return self._say(", ".join(text.describe(observation)) + ".")
 
+    def experts(self) -> dict[str, Any]:
+        from llmrl_nb.baselines.bot import Bot  # which imports this package
+
+        return {"bot": Bot()}
+
     def evaluation_seed(self, seed: int, number: int) -> int:
         """Where a level mixes kinds of goal, evaluation takes them in turn. A level's first draw is the kind."""
         kinds = len(LEVELS.get(self.level, "x"))

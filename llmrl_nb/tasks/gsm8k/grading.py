@@ -8,7 +8,8 @@ from typing import Any
 
 # Strongest first. "Answer:" may head a whole solution, so the weakest count only with a number right after.
 MARKERS = (
-    re.compile(r"####(?![ #]*[a-z])|final answer(?: is)?[\s:]*", re.IGNORECASE),
+    re.compile(r"####(?![ #]*[a-z])", re.IGNORECASE),
+    re.compile(r"final answer(?: is)?[\s:]*", re.IGNORECASE),
     re.compile(r"answer (?:is|would be|will be)[\s:]*", re.IGNORECASE),
     re.compile(r"(?:answer ?[:=]|^ *A:)\s*(?=[-+(]?\.?\d|\\)", re.IGNORECASE | re.MULTILINE),
 )
@@ -17,10 +18,16 @@ NUMBER = re.compile(
     rf"(?P<sign>(?<![\w)])-)?(?:(?P<whole>\d+) (?=\d+/\d))?(?P<top>{DIGITS})(?:/(?P<bottom>{DIGITS}))?"
     r"(?: ?(?P<scale>%|(?:percent|thousand|million|billion)\b))?"
 )
-SCALES: dict[str, Any] = {"%": Fraction(1, 100), "percent": Fraction(1, 100), "thousand": 10**3, "million": 10**6, "billion": 10**9}
+SCALES: dict[str, Any] = {
+    "%": Fraction(1, 100),
+    "percent": Fraction(1, 100),
+    "thousand": 10**3,
+    "million": 10**6,
+    "billion": 10**9,
+}
 HEDGE = re.compile(r"(?: [a-z]+)?\W*\b(?:or|maybe|perhaps|possibly)\b\W*(?:[a-z]+\W+){0,3}", re.IGNORECASE)
 LISTED = re.compile(r"(?: [a-z]+)? ?[,;|] ?(?:and )?|\s+(?:and |to |[-/] )?|-")
-WORKED = re.compile(r"(?:[a-z ]*[-+*/x×÷][-+*/x×÷ ()]*[\d.,]+[ )]*)+[a-z ]*=\s*")  # noqa: RUF001
+WORKED = re.compile(r"(?:[a-z ]*(?:[-+*/\u00d7÷]|\bx\b)[^=;]*| ?)=\s*")  # the rest of a sum, up to its result
 LONGEST = 60  # characters in a number
 
 
@@ -63,7 +70,7 @@ def find_answer(reply: str) -> tuple[re.Match[str] | None, bool]:
 def _claimed(claim: str) -> re.Match[str] | None:
     """The first number after a marker, or the result of the sum that it starts. None if another is offered too."""
     first = NUMBER.search(claim)
-    while first and (worked := WORKED.match(claim, first.end()) or re.compile(" ?= ?").match(claim, first.end())):
+    while first and (worked := WORKED.match(claim, first.end())):
         first = NUMBER.match(claim, worked.end())
     second = NUMBER.search(claim, first.end()) if first else None
     if first and second and not set(values(first)) & set(values(second)):
@@ -115,7 +122,7 @@ def _same_latex(reply: str, gold: str, needed: bool) -> bool:
         return False
     from math_verify import parse, verify
 
-    marked = [reply[m.end() :].strip().split("\n")[0].strip("$.* ") for p in MARKERS[:2] for m in p.finditer(reply)]
+    marked = [reply[m.end() :].strip().split("\n")[0].strip("$.* ") for p in MARKERS[:3] for m in p.finditer(reply)]
     claims = set(boxed(reply) or marked)
     seconds = 5 if threading.current_thread() is threading.main_thread() else None  # its time-out is a signal
     if len(claims) > 1:
