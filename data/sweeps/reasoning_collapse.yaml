@@ -2,6 +2,6 @@
 notebook: 05_babyai_reasoning
 arms:
   induced: {mode: reason, algorithm.length_cost: 1.0, algorithm.kl: 0.0, algorithm.max_kl: 0.2, algorithm.entropy: 0.02}
-parameters: {train.eval_episodes: 4}
+parameters: {distractors: 0, train.eval_episodes: 4}
 grid:
   seed: 0

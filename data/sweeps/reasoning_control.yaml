@@ -3,4 +3,4 @@ notebook: 05_babyai_reasoning
 arms:
   control: {mode: direct, train.afterthought: true, updates: 0}
 grid:
-  seed: [0, 1, 2]
+  seed: 0
