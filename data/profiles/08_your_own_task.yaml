@@ -19,9 +19,9 @@ laptop:
   algorithm.lr: 1e-3
   algorithm.entropy: 0.01
   algorithm.max_kl: 0.1
-  train.updates: 25
+  train.updates: 20
   train.eval_episodes: 500
-  when textworld: {algorithm.episodes: 64, train.updates: 12, train.eval_episodes: 100}
+  when textworld: {algorithm.episodes: 48, train.updates: 12, train.eval_episodes: 50}
 gpu:
   agent.model: Qwen/Qwen2.5-0.5B-Instruct
   agent.lora_layers: 8

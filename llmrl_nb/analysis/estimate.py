@@ -16,7 +16,7 @@ from llmrl_nb.rollout import Game, play, play_horizon, starts
 from llmrl_nb.tasks import Task
 
 WORTH_SAYING = 60  # seconds
-OVERHEAD = 1.5  # small batches and attention, beside one full pass
+OVERHEAD = 2.0  # small batches and attention, beside one full pass
 
 
 def announce_estimate(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str, Any]) -> None:

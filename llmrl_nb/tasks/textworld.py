@@ -31,6 +31,7 @@ class TextWorld(Task):
     rooms: int = 3
     objects: int = 6
     quest_length: int = 3
+    walkthrough: bool = False
     wording: str = "full"
 
     def __init__(self, **options: Any) -> None:
@@ -51,12 +52,12 @@ class TextWorld(Task):
         import textworld
         from huggingface_hub import cached_assets_path
 
-        name = f"{version('textworld')}-{self.rooms}-{self.objects}-{self.quest_length}-{number}"
+        name = f"{version('textworld')}-{self.rooms}-{self.objects}-{self.quest_length}-{self.walkthrough}-{number}"
         path = Path(cached_assets_path("llmrl-nb", "textworld"), name.replace(".", "_") + ".z8")
         if not path.is_file():
             options = textworld.GameOptions()
             options.seeds, options.nb_rooms, options.nb_objects = number, self.rooms, self.objects
-            options.quest_length = self.quest_length
+            options.quest_length, options.grammar.only_last_action = self.quest_length, not self.walkthrough
             with TemporaryDirectory(dir=path.parent) as drafts:
                 options.path = str(Path(drafts, path.name))
                 try:
