@@ -28,6 +28,7 @@ class Cloning(Algorithm):
     unreported: ClassVar[tuple[str, ...]] = (
         "mean_return",
         "success_rate",
+        "reward_per_step",
         "approx_kl",
         "clip_fraction",
     )  # the teacher's

@@ -106,6 +106,7 @@ class Agent:
         messages = [*self.current_episode_messages, {"role": "user", "content": self.format_observation(observation)}]
         response = self.llm(messages)
         self.current_episode_messages += [messages[-1], {"role": "assistant", "content": response}]
+        self._acts += 1
         try:
             return self.extract_action(response)
         except Exception:
@@ -194,10 +195,11 @@ class Agent:
     def _new_episode(self) -> None:
         self.current_episode_messages = [{"role": "system", "content": self.get_system_prompt()}]
         self.current_episode_rewards: list[float] = []
+        self._acts = 0
         self._written: dict[tuple[int, str], Turn] = {}  # by the reply's place among the messages, and its text
 
     def _unpaid(self) -> bool:
-        return sum(m["role"] == "assistant" for m in self.current_episode_messages) > len(self.current_episode_rewards)
+        return self._acts > len(self.current_episode_rewards)
 
     def _queued(self) -> list[tuple[Tokens, Tokens]]:
         pairs = zip(self.current_batch["queries"], self.current_batch["responses"], strict=True)

@@ -138,13 +138,14 @@ class LanguageModel:
                 raise ValueError("rl_layers needs a LoRA adapter on a causal model. Leave it as None.")
             return
         frozen = max(len(blocks) - (layers or len(blocks)), [bool(own) for own in adapted].index(True))
-        for index, own in enumerate(adapted):
-            for weight in own:
-                weight.requires_grad_(index >= frozen)
-        self._use(self.wrapped, self.network, frozen, self.value_head)
+        if frozen != self.frozen:
+            for index, own in enumerate(adapted):
+                for weight in own:
+                    weight.requires_grad_(index >= frozen)
+            self._use(self.wrapped, self.network, frozen, self.value_head)
 
     def _use(self, wrapped: Any, network: Any, frozen: int, head: adapters.ValueHead | None = None) -> None:
-        self.wrapped, self.network = wrapped, network
+        self.wrapped, self.network, self.frozen = wrapped, network, frozen
         self.value_head = head or adapters.ValueHead(network.get_output_embeddings().in_features).to(self.device)
         self.weights: dict[str, Tensor] = {name: w for name, w in network.named_parameters() if w.requires_grad}
         self.weights |= dict(self.value_head.named_parameters(prefix="value_head"))

@@ -91,3 +91,13 @@ def test_the_report_keeps_arm_names_as_text(study, capsys):
     assert {"low", "high", "efficiency_env_steps", "efficiency_tokens", "efficiency_seconds"} < set(table)
     assert "<script>" not in (study / "report/report.html").read_text(encoding="utf-8")
     assert main(["report", "nowhere"]) == 2
+
+
+def test_a_verdict_at_equal_tokens_reads_a_wordy_arm_early(study):
+    for path in study.glob("*/main/metrics.jsonl"):
+        tokens = 10 if "slow" in path.parts[-3] else 20
+        rows = [{"reply_tokens": tokens, "steps": 5, "reward_per_step": reward} for reward in (1.0, 3.0)]
+        path.write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
+    comparison = rl.compare(study)
+    assert "20 reply tokens: PPO algorithm.lr=0.001 1, PPO algorithm.lr=0.0 2.98" in comparison.verdict_at_equal()
+    assert "no clear difference" in comparison.verdict_at_equal("steps")

@@ -101,6 +101,20 @@ def test_a_buffer_and_a_refreshed_reference_resume_exactly(tiny):
     assert len((whole.checkpoints[-1] / "buffer.jsonl").read_text(encoding="utf-8").splitlines()) == 40
 
 
+def test_rl_moves_only_the_top_layers_of_a_deeper_warm_start_and_resumes_exactly(tiny):
+    def train(folder, updates=4):
+        agent, options = rl.Agent(tiny, "direct", lora_layers=3), {"checkpoint_every": 2, "eval_episodes": 2}
+        rl.train(agent, Lamp(), rl.PPO(episodes=8), updates, run_dir=folder, warm_start=5, rl_layers=1, **options)
+        return {name: w for name, w in agent.model.network.named_parameters() if "lora_B" in name}
+
+    warm, trained = train("warm", updates=0), train("whole")
+    assert all(weight.any() for weight in warm.values())
+    assert {name.split(".")[2] for name in warm if not torch.equal(warm[name], trained[name])} == {"2"}
+    with stopping_at(3), pytest.raises(KeyboardInterrupt):
+        train("broken")
+    assert all(torch.equal(weight, trained[name]) for name, weight in train("broken").items())
+
+
 def test_stale_samples_give_the_present_policys_gradient():
     logits, old = torch.tensor([0.3, -0.2, 0.5], requires_grad=True), torch.tensor([0.5, 0.3, 0.2])
     pay = torch.tensor([1.0, -2.0, 0.5])
