@@ -3,6 +3,6 @@ notebook: 08_your_own_task
 parameters: {world: textworld}
 arms:
   ppo: {algorithm: ppo}
-  summed: {algorithm: ppo, agent.scoring: sum, updates: 20}  # which favours short commands, and so starts far lower
+  flat: {algorithm: ppo, agent.temperature: 10.0, algorithm.lr: 2e-3, updates: 16}  # starts near random play
 grid:
   seed: 0
