@@ -83,7 +83,7 @@ def test_grpo_loss_and_advantages_match_trl(tiny, tmp_path):
     episodes = play(agent, Lamp(max_invalid=1), starts(0, range(8), group_size=4))
     turns, rewards = [e.turns[0] for e in episodes], [0.0, 1.0, 3.0, 1.0, 2.0, 2.0, -1.0, 0.5]
     for turn, reward in zip(turns, rewards, strict=True):
-        turn.reward = reward
+        turn.reward, turn.penalty = reward, 0.0
     algorithm = rl.GRPO(group_size=4, kl=0.3, entropy=0)
     learner, advantages = Learner(agent, algorithm), algorithm.credit(episodes).advantages
     disturb(agent, 0.02)  # so that the ratio, the clip and the KL all matter
