@@ -123,25 +123,25 @@ def peer_network(options):
 
 
 def sampling(contender, options):
-    """64 replies to 64 questions. A reply ends with its first paragraph or at 96 tokens, so that lengths are mixed."""
+    """64 replies to 64 questions. A reply ends with its first paragraph or at 64 tokens, so that lengths are mixed."""
     tokenizer, texts = load_tokenizer(options.model), iter(gsm8k_prompts(options))
     stop = [tokenizer.eos_token_id, *tokenizer.encode("\n"), *tokenizer.encode("\n\n")]
     model = rl.LanguageModel(options.model, options.device, options.dtype) if contender == "sample" else None
     network = None if model else peer_network(options)
-    config = GenerationConfig(max_new_tokens=96, do_sample=True, top_k=0, eos_token_id=stop, pad_token_id=stop[0])
+    config = GenerationConfig(max_new_tokens=64, do_sample=True, top_k=0, eos_token_id=stop, pad_token_id=stop[0])
     yield
     for round_ in count():
         prompts = [tokenizer.encode(text) for text in islice(texts, 64)]
         if model:
-            yield sum(len(reply.tokens) for reply in model.sample(prompts, 96, stop=stop, seed=round_))
+            yield sum(len(reply.tokens) for reply in model.sample(prompts, 64, stop=stop, seed=round_))
         elif contender == "generate":
             batch = tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt").to(network.device)
             new = network.generate(**batch, generation_config=config)[:, batch["input_ids"].shape[1] :]
-            yield int((~torch.isin(new, new.new_tensor(stop))).cumprod(1).sum(1).add(1).clamp(max=96).sum())
+            yield int((~torch.isin(new, new.new_tensor(stop))).cumprod(1).sum(1).add(1).clamp(max=64).sum())
         else:
             from transformers import ContinuousBatchingConfig
 
-            cache = ContinuousBatchingConfig(block_size=32, num_blocks=512, max_batch_tokens=256)
+            cache = ContinuousBatchingConfig(page_size=32, num_blocks=512, max_batch_tokens=256)
             replies = network.generate_batch(prompts, config, continuous_batching_config=cache, progress_bar=False)
             yield sum(len(reply.generated_tokens) for reply in replies.values())
 
