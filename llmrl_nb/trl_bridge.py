@@ -1,5 +1,6 @@
 """A one-turn task as a job for TRL's GRPOTrainer, which reaches vLLM, FSDP and DeepSpeed."""
 
+import logging
 import os
 import warnings
 from collections.abc import Iterator, Sequence
@@ -76,5 +77,9 @@ def quiet_trl() -> Iterator[None]:
     """No telemetry, and none of TRL's progress bars and notices, which a saved notebook would keep."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    with quietly(), capture_output(), warnings.catch_warnings(action="ignore"):
-        yield
+    logging.disable(logging.WARNING)
+    try:
+        with quietly(), capture_output(), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

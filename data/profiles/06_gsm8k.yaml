@@ -22,10 +22,10 @@ smoke:
   train.updates: 1
   train.eval_episodes: 4
 laptop:
-  algorithm.episodes: 96
+  algorithm.episodes: 64
   algorithm.lr: 7e-4
   train.updates: 10
-  train.eval_episodes: 300
+  train.eval_episodes: 200
 # LLM_RL's set-up, with an ungated model of about its size, and a baseline and staleness correction added.
 gpu:
   task.problems: gsm8k

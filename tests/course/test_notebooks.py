@@ -35,8 +35,9 @@ def assert_clean(notebook):
 
 
 @each_notebook
-def test_smoke_profile(notebook):
-    assert_clean(execute(notebook, profile="smoke"))
+def test_smoke_profile(notebook, tiny_folder):
+    quick = notebook.stem[:2] in ("02", "05", "06", "08")  # the others cover the default model
+    assert_clean(execute(notebook, profile="smoke", model=tiny_folder() if quick else None))
     assert rl.load_run("run/main").finished
 
 
