@@ -1,5 +1,8 @@
 """Nested and bandit credit on cases worked on paper, the replay buffer, and the warm start."""
 
+import functools
+import operator
+
 import numpy as np
 import pytest
 import torch
@@ -13,8 +16,6 @@ from llmrl_nb.learning import credit, losses
 from llmrl_nb.learning.update import Learner
 from llmrl_nb.learning.warm_start import Teacher, lesson
 from llmrl_nb.rollout import play, starts
-import functools
-import operator
 
 NUMBERS = st.lists(st.floats(-2, 2), min_size=1, max_size=6)
 

@@ -1,5 +1,7 @@
 """What the GPU path and the caches do differently must not change a result. CUDA's own tests skip without one."""
 
+import functools
+import operator
 import random
 
 import numpy as np
@@ -16,8 +18,6 @@ from llmrl_nb.learning.update import Learner
 from llmrl_nb.model import attention, devices, tuned, vocabulary
 from llmrl_nb.model.tree import PrefixTree
 from llmrl_nb.rollout import play, starts
-import functools
-import operator
 
 PROMPTS = [[2, 5, 6], [2, 5, 7, 8, 9], [3], [2, 5, 6], *([n] * 4 for n in range(8))]
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
