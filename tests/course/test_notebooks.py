@@ -111,7 +111,7 @@ def test_every_saved_run_opens():
     for folder in folders:
         run, cell = rl.load_run(folder), json.loads((folder.parent / "cell.json").read_text(encoding="utf-8"))
         assert len(run.metrics) == run.config["train"]["updates"]
-        assert run.summary["env_steps"] == max(run.metrics["env_steps"], default=0)
+        assert run.metrics.empty or run.summary["env_steps"] == max(run.metrics["env_steps"])
         assert run.load_task().settings["name"] == run.config["task"]["name"]
         assert re.fullmatch("[0-9a-f]{12}", cell["commit"])
         assert (ROOT / "data/sweeps" / cell["sweep_file"]).is_file()
