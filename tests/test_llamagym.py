@@ -52,7 +52,7 @@ def flat(agent):
 @pytest.mark.parametrize("kind", [LampAgent, OnePrompt])
 def test_a_ported_loop_learns(tiny, kind):
     agent, rng = (
-        build(tiny.name, kind, batch_size=32, mini_batch_size=16, learning_rate=3e-4, max_kl=0.1),
+        build(tiny.name, kind, batch_size=32, learning_rate=3e-4),
         random.Random(0),
     )
     agent.warm_start([(rng.randrange(2), rng.choice(["left", "right"])) for _ in range(480)])

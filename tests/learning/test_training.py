@@ -21,7 +21,8 @@ PROBES = {"constant": {"rule": "always"}, "state": {}, "delayed": {"delay": 1}}
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_probe_is_solved(tiny, name, mode, probe):
     agent, task = rl.Agent(tiny, mode, max_new_tokens=8, lora_layers=None), Lamp(**PROBES[probe])
-    algorithm = ALGORITHMS[name](lr=1e-3, episodes=64, entropy=0, max_kl=0.1)
+    # With two or three prompts, several minibatches would hold one each, and their steps would undo one another.
+    algorithm = ALGORITHMS[name](lr=1e-3, episodes=64, entropy=0, max_kl=0.1, minibatches=1)
     run = rl.train(agent, task, algorithm, 30, warm_start=60, checkpoint_every=99, progress=False)
     assert run.summary["before"]["mean_return"] < 0.7
     assert run.summary["after"]["mean_return"] > 0.9
