@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from llmrl_nb.agent import Agent
     from llmrl_nb.analysis.comparison import compare
+    from llmrl_nb.analysis.diagnosis import diagnose
     from llmrl_nb.analysis.evaluation import evaluate
     from llmrl_nb.analysis.task_check import check_task
     from llmrl_nb.analysis.thoughts import probe_thoughts
+    from llmrl_nb.display.credit_view import watch_credit
     from llmrl_nb.display.player import watch
     from llmrl_nb.display.plots import plot
     from llmrl_nb.learning.algorithms import GRPO, PPO, REINFORCE, Algorithm
@@ -31,6 +33,7 @@ __all__ = [
     "WritingTask",
     "check_task",
     "compare",
+    "diagnose",
     "evaluate",
     "load_run",
     "make_task",
@@ -38,6 +41,7 @@ __all__ = [
     "probe_thoughts",
     "train",
     "watch",
+    "watch_credit",
 ]
 
 # Names are imported on first use, so that reading a run or a task does not wait for torch.
@@ -53,6 +57,7 @@ _HOMES = {
     "WritingTask": "tasks",
     "check_task": "analysis.task_check",
     "compare": "analysis.comparison",
+    "diagnose": "analysis.diagnosis",
     "evaluate": "analysis.evaluation",
     "load_run": "runs.run",
     "make_task": "tasks",
@@ -60,6 +65,7 @@ _HOMES = {
     "probe_thoughts": "analysis.thoughts",
     "train": "learning.loop",
     "watch": "display.player",
+    "watch_credit": "display.credit_view",
 }
 
 

@@ -27,12 +27,19 @@ def lab(arguments: argparse.Namespace) -> int:
     options = [
         f"--ServerApp.root_dir={root}",
         "--LabApp.default_url=/lab/tree/notebooks/00_first_agent.ipynb",
-        "--FileContentsManager.pre_save_hook=llmrl_nb.display.saving.drop_widgets",
         "--LabApp.news_url=None",  # nothing leaves the machine unless the user asks
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
     LabApp.launch_instance(argv=options + arguments.jupyter)
     return 0
+
+
+def fetch(arguments: argparse.Namespace) -> int:
+    from llmrl_nb.course.fetching import fetch_all
+
+    missing = fetch_all(arguments.profile, arguments.model)
+    print("Run the same command again for the rest." if missing else "Done. Set HF_HUB_OFFLINE=1 to work offline.")
+    return 1 if missing else 0
 
 
 def sweep(arguments: argparse.Namespace) -> int:
@@ -73,6 +80,11 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("folder", type=Path, nargs="?", default=Path())
     command.set_defaults(run=lab)
 
+    command = commands.add_parser("fetch", help="download the lessons' models and GSM8K, to work offline")
+    command.add_argument("--profile", default="laptop", choices=("smoke", "laptop", "gpu"))
+    command.add_argument("--model", action="append", default=[], help="another model to download; may be repeated")
+    command.set_defaults(run=fetch)
+
     command = commands.add_parser("sweep", help="run a notebook for every arm and grid point of a sweep file")
     command.add_argument("file", type=Path)
     command.add_argument("--out", type=Path, help="where the runs go (default: runs/ and the file's name)")
@@ -90,7 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exits with 0, with 1 if some runs failed, with 2 on bad input, or with 130 if interrupted."""
+    """Exits with 0, with 1 if some runs or downloads failed, with 2 on bad input, or with 130 if interrupted."""
     parser = build_parser()
     arguments, arguments_left = parser.parse_known_args(argv)
     if arguments_left and arguments.run is not lab:

@@ -101,6 +101,7 @@ class Agent:
         self._fixed: dict[str, Any] = {"seed": seed, "chat_template": chat_template, "pretrained": model.pretrained}
         self._fixed |= {"lora_rank": lora_rank, "lora_alpha": lora_alpha, "lora_layers": lora_layers}
         self._encode = lru_cache(maxsize=4096)(self.chat.prompt)
+        self._piece = lru_cache(maxsize=None)(lambda token: str(tokenizer.decode([token])))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -142,7 +143,7 @@ class Agent:
             policies = self._choose(prompts)
             for turn, prompt, (log_policy, value), seed in zip(turns, prompts, policies, seeds, strict=True):
                 odds = tuple(map(math.exp, log_policy))
-                index = odds.index(max(odds)) if greedy else draw(odds, seed)
+                index = draw(odds, seed, greedy)
                 name = task.choices(turn.observation)[index]
                 turn.action, turn.log_probs, turn.value = task.action_of(name), (log_policy[index],), value
                 turn.candidates, turn.probabilities = prompt.candidates, odds
@@ -157,6 +158,9 @@ class Agent:
             turn.action, turn.value = self.parse(task, reply.text, turn.observation), reply.value
             turn.reply, turn.reply_ids, turn.log_probs = reply.text, tuple(reply.tokens), tuple(reply.log_probs)
             turn.forced, turn.cut_off = tuple(reply.forced), not reply.finished
+            turn.pieces = tuple(map(self._piece, reply.tokens))
+            if self.mode == "reason" and not isinstance(task, WritingTask):
+                turn.thought = split_reply(reply.text, self.marker)[0]
         return turns
 
     def parse(self, task: Task, reply: str, observation: Any = None) -> Any:

@@ -28,6 +28,8 @@ class Turn:
     penalty: float = 0.0  # for an invalid reply; it stays on this turn
     forced: tuple[int, ...] = ()  # the places in reply_ids that a tool wrote, which are no decisions
     cut_off: bool = False  # the reply reached its token limit
+    thought: str = ""  # in reason mode, the reply up to its marker
+    pieces: tuple[str, ...] = ()  # the text of each token of a written reply
 
 
 @dataclass(slots=True)

@@ -16,8 +16,10 @@ def uniform(*parts: object) -> float:
     return (derive(*parts) >> 11) / 2**53
 
 
-def draw(odds: Sequence[float], seed: int) -> int:
-    """An index, with a chance in proportion to its odds."""
+def draw(odds: Sequence[float], seed: int, greedy: bool = False) -> int:
+    """An index, with a chance in proportion to its odds. If `greedy`, the likeliest."""
+    if greedy:
+        return odds.index(max(odds))
     edges = list(accumulate(odds))
     return bisect(edges, uniform(seed) * edges[-1])
 

@@ -10,6 +10,7 @@ from llmrl_nb.agent import Agent
 from llmrl_nb.baselines import RandomAgent
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning.algorithms import Algorithm
+from llmrl_nb.learning.warm_start import STATES_A_STEP
 from llmrl_nb.model.adapters import find_blocks
 from llmrl_nb.model.tree import PrefixTree
 from llmrl_nb.rollout import Game, play, play_horizon, starts
@@ -44,7 +45,7 @@ def estimate(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str,
     learning = (len(batch) * upper + written * (upper + head)) * passes
     steps = task.max_steps / 4 if getattr(algorithm, "horizon", None) else len(moments) / len(episodes)
     evaluating = playing * settings["eval_episodes"] * steps / len(moments)
-    warming = 8 * settings["warm_start"] * (playing + learning) / len(prompts)
+    warming = STATES_A_STEP * settings["warm_start"] * (playing + learning) / len(prompts)
     tokens = warming + settings["updates"] * (playing + learning) + 2 * evaluating
     return OVERHEAD * _seconds_a_token(agent) * tokens
 

@@ -79,5 +79,5 @@ def _word_ids(text: str) -> Tensor:
 def decide(episode: Episode, log_policy: Tensor, greedy: bool, kind: type[Turn] = Turn) -> Any:
     """The turn that a log-policy [actions] takes."""
     odds = tuple(log_policy.exp().tolist())
-    action = odds.index(max(odds)) if greedy else draw(odds, derive(episode.seed, episode.number, len(episode.turns)))
+    action = draw(odds, derive(episode.seed, episode.number, len(episode.turns)), greedy)
     return kind(episode.observation, action, probabilities=odds, log_probs=(float(log_policy[action]),))

@@ -12,9 +12,9 @@ from llmrl_nb.analysis.evaluation import baseline_returns, evaluate
 from llmrl_nb.baselines.drrn import DRRN
 from llmrl_nb.baselines.small import SmallLearner
 from llmrl_nb.baselines.symbolic import SymbolicPPO
-from llmrl_nb.checks import check_count
 from llmrl_nb.display.progress import showing_progress
-from llmrl_nb.learning.loop import describe
+from llmrl_nb.learning.arguments import check_length
+from llmrl_nb.learning.played import describe
 from llmrl_nb.rollout import Game, play_horizon, starts
 from llmrl_nb.runs import files, folder
 from llmrl_nb.runs.recorder import SAMPLES, hardware
@@ -36,9 +36,7 @@ def train_small(
     eval_greedy: bool = False,
 ) -> Run:
     """As `rl.train`. These runs are short, so an unfinished one starts again, and ends as it would have."""
-    check_count("updates", updates, least=0)
-    check_count("seed", seed, least=0)
-    check_count("eval_episodes", eval_episodes, least=2)
+    check_length(updates, seed, eval_episodes)
     learner.start(task, seed)
     path = folder.numbered_folder(task.settings["name"]) if run_dir is None else Path(run_dir).expanduser()
     train = {"updates": updates, "seed": seed, "eval_episodes": eval_episodes, "eval_greedy": eval_greedy}
@@ -65,7 +63,7 @@ def train_small(
                 whole, pieces = play_horizon(learner, task, games, learner.horizon, seed, len(games))
                 metrics = learner.learn(task, whole, pieces, derive("minibatches", seed, update))
                 row = {"update": update, "env_steps": update * learner.horizon * len(games), "tokens": 0}
-                played = describe(pieces, [episode for episode in whole if episode.done])
+                played = describe(task, pieces, [episode for episode in whole if episode.done])
                 files.append_line(
                     path / "metrics.jsonl", row | {"seconds": time.perf_counter() - began} | played | metrics
                 )

@@ -19,7 +19,7 @@ class Frames:
 
     def __init__(self, episode: Episode) -> None:
         self.episode = episode
-        self.drawn: dict[int, str | None] = {}
+        self.drawn: dict[int, Image.Image | None] = {}
         self.position, self.replay = 0, self._replay()
 
     def _replay(self) -> Iterator[Any]:
@@ -38,18 +38,23 @@ class Frames:
                 env.step(turn.action)
             yield env
 
-    def __getitem__(self, turn: int) -> str | None:
+    def image(self, turn: int) -> Image.Image | None:
         if turn not in self.drawn:
             if turn < self.position:
                 self.position, self.replay = 0, self._replay()
             env = next(islice(self.replay, turn - self.position, None), None)
             self.position = turn + 1
-            self.drawn[turn] = None if env is None else _encode(env.render())
+            self.drawn[turn] = None if env is None else _shrink(env.render())
         return self.drawn[turn]
 
+    def __getitem__(self, turn: int) -> str | None:
+        if (image := self.image(turn)) is None:
+            return None
+        image.save(buffer := io.BytesIO(), format="png", optimize=True)
+        return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
-def _encode(pixels: Any) -> str:
-    image, buffer = Image.fromarray(pixels), io.BytesIO()
+
+def _shrink(pixels: Any) -> Image.Image:
+    image = Image.fromarray(pixels)
     image.thumbnail((WIDTH, WIDTH))
-    image.quantize(32).save(buffer, format="png", optimize=True)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return image.quantize(32, Image.Quantize.FASTOCTREE)

@@ -4,6 +4,8 @@ from typing import Any
 
 from IPython import get_ipython
 
+from llmrl_nb.display.saving import MARK
+
 
 def kernel() -> Any:
     """The Jupyter kernel, or None in a script or a terminal."""
@@ -24,9 +26,9 @@ class Live:
     def page(self) -> str:
         raise NotImplementedError
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         live = self.widget()._repr_mimebundle_() if someone_is_watching() else {}
-        return live | {"text/html": self.page(), "text/plain": repr(self)}
+        return live | {"text/html": self.page(), "text/plain": repr(self)}, {MARK: True} if live else {}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}, which shows in a notebook."

@@ -1,53 +1,73 @@
 """Episodes as plain HTML. It uses only what an untrusted notebook keeps, and escapes all text."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from html import escape
 
 import numpy as np
 
 from llmrl_nb.display.frames import Frames
-from llmrl_nb.episodes import Episode
+from llmrl_nb.episodes import Episode, Turn
+
+Sides = Mapping[str, Frames]  # one episode, or one seed played twice, by title
 
 EPISODES, TURNS = 3, 6  # how much a saved notebook keeps
 SHADED = "white-space:pre-wrap;margin:0 0 6px 0;padding:4px;line-height:1.3;background-color:rgba(128,128,128,0.12)"
 TEXT = f'<pre style="{SHADED}">{{}}</pre>'
+SCROLL = '<div style="max-height:220px;overflow:auto;display:flex;flex-direction:column-reverse">{}</div>'  # at its end
 BAR = '<span style="display:inline-block;height:10px;width:{:.0f}px;background-color:#0072B2"></span>'
+ROW = '<div style="display:flex;flex-wrap:wrap;gap:16px;line-height:1.5">{}</div>'
+COLUMN = '<div style="flex:1;min-width:260px">{}</div>'
 
 
 def headline(episode: Episode) -> str:
     ending = "ended" if episode.terminated else "reached the time limit" if episode.truncated else "unfinished"
-    invalid = sum(turn.action is None for turn in episode.turns)
-    text = f"return {episode.total_reward:g}, {ending} after {len(episode.turns)} turn{'s' * (len(episode.turns) != 1)}"
+    invalid, count = sum(turn.action is None for turn in episode.turns), len(episode.turns)
+    text = f"return {episode.total_reward:.3g}, {ending} after {count} turn{'s' * (count != 1)}"
     return text + (f", {invalid} invalid" if invalid else "")
 
 
-def turn_page(episode: Episode, index: int, frames: Frames) -> str:
-    """The picture beside the prompt, reply, probabilities and reward. One past the last turn is the outcome."""
-    picture = frames[index]
-    image = f'<div><img src="{picture}" alt="The environment at turn {index + 1}"></div>' if picture else ""
-    words = _words(episode, index) if index < len(episode.turns) else f"<b>Outcome</b>: {headline(episode)}"
-    column = f'<div style="flex:1;min-width:260px">{words}</div>'
-    return f'<div style="display:flex;flex-wrap:wrap;gap:12px">{image}{column}</div>'
+def seen(episode: Episode, turn: Turn) -> str:
+    return episode.task.describe(turn.observation) if episode.task else str(turn.observation)
 
 
-def _words(episode: Episode, index: int) -> str:
-    turn, task = episode.turns[index], episode.task
+def done(episode: Episode, turn: Turn) -> str:
+    """The action, in words."""
+    if turn.action is None:
+        return f"none: the reply is invalid (penalty {turn.penalty:g})"
+    return episode.task.name_of(turn.action) if episode.task else str(turn.action)
+
+
+def turns_in(sides: Sides) -> int:
+    return max(len(frames.episode.turns) for frames in sides.values())
+
+
+def turn_page(sides: Sides, index: int) -> str:
+    """The picture and the words of a turn, for each side. Past an episode's last turn is its outcome."""
+    columns = []
+    for title, frames in sides.items():
+        episode, turn = frames.episode, min(index, len(frames.episode.turns))
+        picture = frames[turn]
+        image = f'<div><img src="{picture}" alt="The environment at turn {turn + 1}"></div>' if picture else ""
+        words = _words(episode, episode.turns[turn]) if episode.turns[turn:] else f"<b>Outcome</b>: {headline(episode)}"
+        heading = f"<div><b>{escape(title)}</b>: {headline(episode)}</div>"
+        columns.append(COLUMN.format(heading + image + words) if len(sides) > 1 else image + COLUMN.format(words))
+    return ROW.format("".join(columns))
+
+
+def _words(episode: Episode, turn: Turn) -> str:
+    task = episode.task
+    texts = {"Prompt": turn.prompt} if turn.prompt else {"Observation": seen(episode, turn)}
+    texts |= {"Thought": turn.thought} if turn.thought else {}
+    texts |= {"Reply": turn.reply or " "} if turn.prompt else {}
+    boxes = "".join(f"<b>{name}</b>{SCROLL.format(TEXT.format(escape(text)))}" for name, text in texts.items())
     names = task.choices(turn.observation) if task else [f"action {n}" for n in range(len(turn.probabilities))]
-    if turn.prompt:
-        parts = [
-            "<b>Prompt</b>",
-            TEXT.format(escape(turn.prompt)),
-            "<b>Reply</b>",
-            TEXT.format(escape(turn.reply) or " "),
-        ]
-    else:
-        seen = task.describe(turn.observation) if task else str(turn.observation)
-        parts = ["<b>Observation</b>", TEXT.format(escape(seen))]
-    parts.append(bars(names, turn.probabilities))
-    action = "the reply" if turn.action == turn.reply else task.name_of(turn.action) if task else str(turn.action)
-    action = f"none: the reply is invalid (penalty {turn.penalty:g})" if turn.action is None else action
-    action += ", cut off at the token limit" * turn.cut_off
-    return "".join(parts) + f"<div><b>Action</b> {escape(action)} &nbsp; <b>Reward</b> {turn.reward:g}</div>"
+    action = "the reply" if turn.action == turn.reply else done(episode, turn)
+    facts = {"Action": action + ", cut off at the token limit" * turn.cut_off, "Reward": f"{turn.reward:.3g}"}
+    facts |= {"Value": f"{turn.value:.2f}"} if turn.log_probs else {}
+    facts |= {"Reply's probability": f"{math.exp(sum(turn.log_probs)):.2g}"} if turn.pieces else {}
+    line = " &nbsp; ".join(f"<b>{name}</b> {escape(fact)}" for name, fact in facts.items())
+    return f"{boxes}{bars(names, turn.probabilities)}<div>{line}</div>"
 
 
 def bars(names: Sequence[str], odds: Sequence[float]) -> str:
@@ -55,26 +75,16 @@ def bars(names: Sequence[str], odds: Sequence[float]) -> str:
     return "".join(row.format(BAR.format(120 * p), p, escape(name)) for name, p in zip(names, odds, strict=False))
 
 
-def still_page(episodes: Sequence[Episode]) -> str:
-    """The first few episodes, each with a few evenly spaced turns to unfold."""
-    parts = []
-    for number, episode in enumerate(episodes[:EPISODES]):
-        frames, count = Frames(episode), len(episode.turns)
-        folds = [
-            _fold(
-                f"Turn {index + 1} of {count}" if index < count else "Outcome",
-                turn_page(episode, index, frames),
-                index == 0,
-            )
-            for index in np.unique(np.linspace(0, count, TURNS).round().astype(int)).tolist()
-        ]
-        parts.append(
-            _fold(f"<b>Episode {number + 1}</b> of {len(episodes)}: {headline(episode)}", "".join(folds), number == 0)
-        )
-    return "".join(parts)
+def still_page(sides: Sides) -> str:
+    """A few evenly spaced turns, to unfold."""
+    count = turns_in(sides)
+    return "".join(
+        fold(f"Turn {index + 1} of {count}" if index < count else "Outcome", turn_page(sides, index), index == 0)
+        for index in np.unique(np.linspace(0, count, TURNS).round().astype(int)).tolist()
+    )
 
 
-def _fold(title: str, body: str, unfolded: bool) -> str:
+def fold(title: str, body: str, unfolded: bool) -> str:
     return (
         f'<details{" open" * unfolded}><summary>{title}</summary><div style="margin-left:16px">{body}</div></details>'
     )

@@ -7,6 +7,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
@@ -48,17 +49,30 @@ def plot(
         runs = {"/".join(run.path.parts[-2:]): run for run in runs}
     if not runs:
         raise ValueError("There are no runs to plot. Give at least one.")
-    figure = Plot()
-    axes = figure.subplots()
-    for (name, run), colour in zip(runs.items(), cycle(COLOURS)):
-        metrics = run.metrics
+    first, tables = next(iter(runs.values())), [run.metrics for run in runs.values()]
+    # Under a fixed horizon the quick episodes end first, which bends the return's curve. Reward per step is fair.
+    bent = y == "mean_return" and all(run.config["algorithm"].get("horizon") for run in runs.values())
+    fair = bent and all("reward_per_step" in table and table["reward_per_step"].nunique() > 1 for table in tables)
+    ys = ["reward_per_step", y] if fair else [y]
+    figure = Plot(10 if fair else 7.5)
+    panels = figure.subplots(1, len(ys), squeeze=False)[0]
+    for name, metrics, colour in zip(runs, tables, cycle(COLOURS)):
         for column in (x, y) if len(metrics) else ():
             check_name("metric", column, metrics.columns)
-        known = metrics.reindex(columns=[x, y]).dropna()
-        axes.plot(known[x], known[y], ".-", color=colour, label=name)
-    first = next(iter(runs.values()))
-    dress(axes, x, y, first.baselines if y == "mean_return" else {})
-    axes.set_title(first.config["task"]["name"], parse_math=False)
+        for axes, column in zip(panels, ys, strict=True):
+            known = metrics.reindex(columns=[x, column]).dropna()
+            axes.plot(known.iloc[:, 0], known.iloc[:, 1], ".-", color=colour, label=name)
+    if len(runs) == 1 and y == "mean_return" and x in LABELS.keys() | {"update"} and first.summary and len(tables[0]):
+        scores = [first.summary[when] for when in ("before", "after")]
+        means, ends = (
+            [score["mean_return"] for score in scores],
+            np.array([score["interval"] for score in scores], float),
+        )
+        style: dict[str, Any] = {"fmt": "D", "color": COLOURS[1], "label": "fresh episodes, before and after"}
+        panels[-1].errorbar([0, tables[0][x].iloc[-1]], means, np.abs(ends.T - means), **style)
+    for axes, column in zip(panels, ys, strict=True):
+        dress(axes, x, column, first.baselines if column == "mean_return" else {}, legend=axes is panels[-1])
+    panels[0].set_title(first.config["task"]["name"], parse_math=False)
     return figure
 
 
@@ -104,9 +118,8 @@ def dress(axes: Axes, x: str, y: str, baselines: Mapping[str, float], legend: bo
     styles: tuple[Any, ...] = (":", "--", "-.")
     for (name, value), style in zip(baselines.items(), styles, strict=False):
         axes.axhline(value, color="#666666", linestyle=style, linewidth=1, label=f"{name} ({value:.3g})")
-    label = "mean return in training" if y == "mean_return" else y.replace("_", " ")
-    axes.set(xlabel=LABELS.get(x, x.replace("_", " ")), ylabel=label)
-    axes.locator_params(axis="x", nbins=5)
+    axes.set(xlabel=LABELS.get(x, x.replace("_", " ")), ylabel=y.replace("_", " "))
+    axes.locator_params(axis="x", nbins=5, integer=True)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
     if legend:

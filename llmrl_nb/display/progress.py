@@ -1,4 +1,4 @@
-"""A progress bar with the time left and, in a notebook, a curve that grows as training goes."""
+"""A progress bar with the time left, warnings as they arise and, in a notebook, a curve that grows as training goes."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ from typing import Any
 from IPython.display import HTML, display
 from tqdm import tqdm
 
+from llmrl_nb.analysis.diagnosis import diagnose
 from llmrl_nb.display.kernel import kernel
 from llmrl_nb.display.plots import plot
 from llmrl_nb.runs.run import Run
@@ -17,14 +18,22 @@ REDRAW_SECONDS = 4
 
 @contextmanager
 def showing_progress(run: Run) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """Yields a function that takes each row of metrics."""
-    total = run.config["train"]["updates"]
+    """Yields a function that takes each row of metrics. Each cause that `diagnose` finds is told once."""
+    total, told = run.config["train"]["updates"], set()
+
+    def warn(say: Callable[[str], None]) -> None:
+        for finding in diagnose(run):
+            if finding.cause not in told:
+                told.add(finding.cause)
+                say(f"After update {len(run.metrics)}: {finding}")
+
     if not kernel():
         with tqdm(total=total, initial=len(run.metrics), unit="update") as bar:
 
             def advance(row: dict[str, Any]) -> None:
                 bar.set_postfix(mean_return=row["mean_return"], refresh=False)
                 bar.update()
+                warn(bar.write)
 
             yield advance
         return
@@ -35,6 +44,7 @@ def showing_progress(run: Run) -> Iterator[Callable[[dict[str, Any]], None]]:
     def redraw(_: dict[str, Any]) -> None:
         nonlocal drawn
         line.update(_bar(run, total))
+        warn(print)
         if time.monotonic() - drawn > REDRAW_SECONDS:
             curve.update(plot(run))
             drawn = time.monotonic()

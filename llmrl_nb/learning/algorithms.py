@@ -27,7 +27,7 @@ class Algorithm:
 
     episodes: int | None = None  # an update; None is the task's own figure
     gamma: float = 0.99
-    lr: float | None = None  # None is 3e-3 for LoRA and 1e-5 for all weights
+    lr: float | None = None  # None is 5e-4 for LoRA and 1e-5 for all weights
     epochs: int = 1
     minibatches: int = 4
     clip: float = 0.2
@@ -47,6 +47,14 @@ class Algorithm:
 
     def credit(self, episodes: list[Episode]) -> Credit | Sequence[float]:
         """An advantage for each turn, episode after episode. With a critic, a Credit that holds its targets too."""
+        raise NotImplementedError
+
+    @property
+    def nested(self) -> bool:
+        """Whether `nest` gives each token credit of its own. If not, a reply's tokens share their turn's."""
+        return False
+
+    def nest(self, returns: Array, values: Sequence[Sequence[float]], costs: Sequence[Any]) -> Credit:
         raise NotImplementedError
 
     def loss(self, log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
@@ -149,6 +157,10 @@ class PPO(Algorithm):
                 advantages.append(credit.gae(episode.learning_rewards, values[-1], last_value, self.gamma, self.lam))
         flat = np.concatenate(advantages)
         return Credit(credit.standardise(flat), targets=flat + np.concatenate(values))
+
+    @property
+    def nested(self) -> bool:
+        return self.per != "step"
 
     def nest(self, returns: Array, values: Sequence[Sequence[float]], costs: Sequence[Any]) -> Credit:
         """returns [turns], and values and costs [turns][tokens] -> credit for each token [decisions]"""

@@ -3,28 +3,26 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from llmrl_nb.agent import Agent
 from llmrl_nb.analysis.estimate import announce_estimate
 from llmrl_nb.analysis.thoughts import probe_thoughts
-from llmrl_nb.baselines.small import SmallLearner
-from llmrl_nb.checks import check_count, check_name, check_number
-from llmrl_nb.episodes import Episode
+from llmrl_nb.checks import check_count
 from llmrl_nb.learning.algorithms import Algorithm
+from llmrl_nb.learning.arguments import check_arguments, with_defaults
 from llmrl_nb.learning.collect import Collector
 from llmrl_nb.learning.curriculum import Stages
 from llmrl_nb.learning.optimiser import schedule
+from llmrl_nb.learning.played import describe
 from llmrl_nb.learning.ranks import Ranks
 from llmrl_nb.learning.update import Learner
 from llmrl_nb.learning.warm_start import Teacher, warm_up
-from llmrl_nb.rollout import Game, starts
 from llmrl_nb.runs.hub import find_weights
 from llmrl_nb.runs.recorder import Recorder
-from llmrl_nb.runs.run import Run
+from llmrl_nb.runs.run import Run, checkpoints_in
 from llmrl_nb.runs.tracking import check_installed
 from llmrl_nb.seeds import derive
 from llmrl_nb.tasks.base import Task, WritingTask
@@ -60,38 +58,19 @@ def train(
     `curriculum` spends the first updates on other task options, as in [{"share": 0.3, "distractors": 0}].
     `start_from` is another run, a checkpoint or a Hub repository. `wandb` names a project to mirror metrics to.
     """
-    if not isinstance(algorithm, Algorithm):
-        raise TypeError(f"algorithm must be one such as rl.PPO(), rl.GRPO() or rl.REINFORCE(), not {algorithm!r}.")
-    if isinstance(algorithm, SmallLearner):
-        raise TypeError(f"{type(algorithm).__name__} trains a network of its own. Use train_small(learner, task).")
-    if not (isinstance(agent, Agent) and isinstance(task, Task)):
-        raise TypeError("train takes an rl.Agent(...) and then a task, such as rl.make_task('blackjack').")
-    for name, count in {"updates": updates, "seed": seed, "warm_start": warm_start}.items():
-        check_count(name, count, least=0)
+    settings: dict[str, Any] = {"updates": updates, "seed": seed, "start_from": start_from, "rl_layers": rl_layers}
+    settings |= {"eval_episodes": eval_episodes, "eval_greedy": eval_greedy, "curriculum": curriculum or []}
+    settings |= {"warm_start": warm_start, "teacher_skill": teacher_skill, "afterthought": afterthought}
+    check_arguments(agent, task, algorithm, settings)
     check_count("checkpoint_every", checkpoint_every)
-    check_count("eval_episodes", eval_episodes, least=2)
-    check_name(f"mode for {type(task).__name__}", agent.mode, task.modes)
-    check_number("teacher_skill", teacher_skill, most=1)
-    if afterthought and agent.mode != "direct":
-        raise ValueError("afterthought teaches a thought after the action. Use it with mode='direct'.")
-    check_count("rl_layers", 1 if rl_layers is None else rl_layers)
-    agent.model.train_top(rl_layers)
-    stages = Stages(task, curriculum, updates)
     if wandb:
         check_installed()
-    agent.prompt(task, Game(task, starts(seed, [0])[0]).episode)  # a prompt that cannot fit fails before any file
-    if start_from is not None and not (run_dir and any(Path(run_dir).expanduser().glob("checkpoints/update-*"))):
+    agent.model.train_top(rl_layers)
+    stages = Stages(task, curriculum, updates)
+    if start_from is not None and not (run_dir and checkpoints_in(run_dir)):
         agent.model.load(find_weights(start_from))
     algorithm = with_defaults(algorithm, agent, task)
     lr, ranks = float(algorithm.lr or 0), Ranks(agent.model.device)
-    settings: dict[str, Any] = {
-        "updates": updates,
-        "seed": seed,
-        "eval_episodes": eval_episodes,
-        "eval_greedy": eval_greedy,
-    }
-    settings |= {"warm_start": warm_start, "curriculum": curriculum or [], "start_from": start_from}
-    settings |= {"teacher_skill": teacher_skill, "afterthought": afterthought, "rl_layers": rl_layers}
     config = {"algorithm": {"name": type(algorithm).__name__, **asdict(algorithm)}, "train": settings}
 
     with ExitStack() as stack:
@@ -124,33 +103,9 @@ def train(
             metrics |= learner.update(batch, rate, derive("minibatches", seed, update))
             if algorithm.refresh and (update + 1) % algorithm.refresh == 0:
                 learner.reference = agent.model.snapshot()
-            recorder.log(describe(batch, finished) | metrics | {"lr": rate} | dict.fromkeys(algorithm.unreported))
+            played = describe(collector.task, batch, finished)
+            recorder.log(played | metrics | {"lr": rate} | dict.fromkeys(algorithm.unreported))
             if (update + 1) % checkpoint_every == 0 or update + 1 == updates:
                 recorder.checkpoint(learner, collector, (finished or batch)[:1])
         recorder.finish()
     return run
-
-
-def with_defaults(algorithm: Algorithm, agent: Agent, task: Task) -> Algorithm:
-    """Fill in the settings that depend on the agent and the task."""
-    episodes = task.batch_episodes if agent.mode == "choose" else min(task.batch_episodes, 32)
-    episodes += -episodes % getattr(algorithm, "group_size", 1)
-    lr = (5e-4 if agent.settings["lora_rank"] else 1e-5) if algorithm.lr is None else algorithm.lr
-    return replace(algorithm, episodes=algorithm.episodes or episodes, lr=lr)
-
-
-def describe(batch: list[Episode], finished: list[Episode]) -> dict[str, Any]:
-    """What was played in one update. With a fixed horizon, it may be that no episode finished."""
-    turns = [turn for episode in batch for turn in episode.turns]
-    return {
-        "mean_return": fmean(episode.total_reward for episode in finished) if finished else None,
-        "success_rate": fmean(episode.success for episode in finished) if finished else None,
-        "reward_per_step": fmean(turn.reward for turn in turns),
-        "cut_off_rate": fmean(turn.cut_off for turn in turns),
-        "invalid_rate": fmean(turn.action is None for turn in turns),
-        "episodes": len(finished),
-        "steps": len(turns),
-        "reply_tokens": sum(len(turn.reply_ids) for turn in turns),
-        "prompt_tokens": sum(len(turn.prompt_ids) for turn in turns),
-        "distinct_prompts": len({turn.prompt_ids for turn in turns}),
-    }

@@ -12,7 +12,7 @@ from torch import Tensor
 from llmrl_nb.agent import Agent
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning import losses
-from llmrl_nb.learning.algorithms import PPO, Algorithm, Credit
+from llmrl_nb.learning.algorithms import Algorithm, Credit
 from llmrl_nb.learning.batches import by_prompt, micro_batches, sample_batches, split_by_prompt
 from llmrl_nb.learning.optimiser import Optimiser
 from llmrl_nb.learning.ranks import Ranks
@@ -37,7 +37,6 @@ class Learner:
         self.reference = agent.model.snapshot() if algorithm.kl else {}
         self.kl = algorithm.kl
         self.buffer: list[Sample] = []
-        self.nested = isinstance(algorithm, PPO) and algorithm.per != "step"
 
     def update(self, episodes: list[Episode], lr: float, seed: int) -> dict[str, float]:
         algorithm, model, rng = self.algorithm, self.agent.model, np.random.default_rng(seed)
@@ -102,7 +101,7 @@ class Learner:
             metrics["explained_variance"] = float(1 - np.var(targets - [t.value for t in turns]) / targets.var())
         lengths = np.array([len(turn.log_probs) for turn in turns])
         ends = lengths.cumsum()[:-1]
-        if self.nested and isinstance(algorithm, PPO) and targets is not None:
+        if algorithm.nested and targets is not None:
             costs = [
                 self.kl * np.subtract(t.log_probs, q or t.log_probs) for t, q in zip(turns, reference, strict=True)
             ]
@@ -165,10 +164,10 @@ class Learner:
         clipped = ((new - old).expm1().abs() > algorithm.clip).sum()
         sums = torch.stack([policy, entropy.sum(), kl, losses.kl_estimate(old, new).sum(), clipped, error]).detach()
         actor = policy - algorithm.entropy * entropy.sum()
-        actor = actor if self.nested else actor + self.kl * kl  # nested credit has charged for it already
+        actor = actor if algorithm.nested else actor + self.kl * kl  # nested credit has charged for it already
         return actor, getattr(algorithm, "value_weight", 0.5) * error, sums
 
 
 def stripped(turn: Turn) -> Turn:
     """What training needs of a turn, for a buffer that is saved with each checkpoint."""
-    return replace(turn, observation=None, prompt="", reply="", probabilities=())
+    return replace(turn, observation=None, prompt="", reply="", probabilities=(), thought="", pieces=())

@@ -20,6 +20,7 @@ from llmrl_nb.llamagym import keys
 from llmrl_nb.model.adopted import Adopted
 from llmrl_nb.model.chat import Prompt, spaced
 from llmrl_nb.runs import checkpoints
+from llmrl_nb.runs.run import checkpoints_in
 from llmrl_nb.seeds import derive
 
 Messages = Sequence[Mapping[str, str]]
@@ -173,14 +174,14 @@ class Agent:
 
     def save(self, folder: str | Path) -> None:
         """The weights, the optimiser and the queue. An episode under way is not saved."""
-        done = [int(path.name.split("-")[1]) for path in Path(folder).glob("checkpoints/update-*")]
+        done = [int(path.name.split("-")[1]) for path in checkpoints_in(folder)]
         queue = [(*pair, self._odds.get(pair), g) for pair, g in zip(self._queued(), self.current_batch["rewards"])]  # noqa: B905
         state = {"update": max(done, default=0) + 1, "counts": self._counts, "queue": queue}
         checkpoints.save(Path(folder), self.ppo_trainer, state, [], [])
 
     def load(self, folder: str | Path) -> None:
         """Into an agent built with the same model and adapter settings."""
-        if not (saved := max(Path(folder).glob("checkpoints/update-*"), default=None)):
+        if not (saved := max(checkpoints_in(folder), default=None)):
             raise FileNotFoundError(f"{folder} holds no saved agent. Give the folder that agent.save wrote.")
         state, _ = checkpoints.restore(saved, self.ppo_trainer)
         self._counts, queue = state["counts"], state["queue"]

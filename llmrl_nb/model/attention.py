@@ -1,8 +1,8 @@
 """Attention over a prefix tree, plugged into transformers' own models through its attention interface.
 
 A pass's nodes are cut into blocks of neighbours, and each block attends to its own ancestors alone. Big blocks
-suit nodes that share most of their context, and blocks of one suit long separate replies. Either way it is one
-fused call, whose cost grows with the batch and not with its square.
+suit nodes that share most of their context, and blocks of one suit long separate replies. Either way it is
+fused attention, whose cost grows with the batch and not with its square.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +11,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
+
+from llmrl_nb.model.devices import chunk_elements
 
 NAME = "llmrl_nb"
 FETCH = 8  # fetching a key costs about as much as so many queries attending to it
@@ -76,14 +79,16 @@ def attend(
     states = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=1)
     if view.pools is not None:
         states = view.pools.store(module.layer_idx, view.seats, states)
-    keys, values = states.index_select(0, view.keys.flatten()).unflatten(0, view.keys.shape).permute(2, 0, 3, 1, 4)
     # The query heads that share a key head are folded into the length axis, so that no key is repeated.
     (blocks, size), heads, width = view.queries.shape, key.shape[1], query.shape[-1]
     queries = query[0].index_select(1, view.queries.flatten()).view(heads, -1, blocks, size, width)
     queries = queries.permute(2, 0, 1, 3, 4).flatten(2, 3)
-    mixed = torch.nn.functional.scaled_dot_product_attention(
-        queries, keys, values, view.mask, scale=options.get("scaling")
-    )
+    step, parts = max(chunk_elements(query.device) // (view.keys.shape[1] * heads * width), 1), []
+    step = blocks if states.requires_grad else step  # each part's gradient would be as large as all the states
+    for own, seats, allowed in zip(queries.split(step), view.keys.split(step), view.mask.split(step), strict=True):
+        keys, values = states.index_select(0, seats.flatten()).unflatten(0, seats.shape).permute(2, 0, 3, 1, 4)
+        parts.append(scaled_dot_product_attention(own, keys, values, allowed, scale=options.get("scaling")))
+    mixed = torch.cat(parts)
     mixed = mixed.unflatten(2, (-1, size)).permute(0, 3, 1, 2, 4).reshape(blocks * size, -1, width)
     return mixed.index_select(0, view.back)[None], None
 

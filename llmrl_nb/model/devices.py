@@ -1,6 +1,7 @@
 """Choosing a device and a dtype by what the hardware does fast."""
 
 import os
+from typing import Any
 
 import torch
 
@@ -34,9 +35,11 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if name == "bfloat16" else torch.float32
 
 
-def cache_bytes(device: torch.device) -> int:
-    """How much memory the prefix cache may hold."""
-    return torch.cuda.get_device_properties(device).total_memory // 8 if device.type == "cuda" else 2**30
+def cache_bytes(network: Any) -> int:
+    """How much memory the prefix cache may hold. A larger model needs more, to decode as many replies at once."""
+    if network.device.type == "cuda":
+        return torch.cuda.get_device_properties(network.device).total_memory // 8
+    return 2**30 if network.num_parameters() * network.dtype.itemsize < 2**30 else 3 * 2**30
 
 
 def token_budget(device: torch.device) -> int:
@@ -44,7 +47,7 @@ def token_budget(device: torch.device) -> int:
 
 
 def chunk_elements(device: torch.device) -> int:
-    """How many logits to work on at once: what a CPU's cache holds, or enough to keep a GPU busy."""
+    """How many logits or keys to work on at once: what a CPU's cache holds, or enough to keep a GPU busy."""
     return 2**18 if device.type == "cpu" else 2**25
 
 

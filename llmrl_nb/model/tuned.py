@@ -47,10 +47,10 @@ class TunedPath:
         self.groups = config.num_attention_heads // heads
         head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         node_bytes = (2 * len(self.blocks) * heads * head_size + config.hidden_size) * network.dtype.itemsize
-        self.capacity = max(min(cache_bytes(network.device) // node_bytes, 2**17), 4 * budget)
+        self.capacity = max(min(cache_bytes(network) // node_bytes, 2**17), 4 * budget)
         # Tree attention has no sliding window, so longer sequences must take the plain path.
         self.longest = min(getattr(config, "sliding_window", None) or self.capacity, self.capacity // 2)
-        outputs = cache_bytes(network.device) // 2 // (config.hidden_size * network.dtype.itemsize)
+        outputs = cache_bytes(network) // 2 // (config.hidden_size * network.dtype.itemsize)
         self.room = max(min(outputs, 2**19), 4 * self.capacity)  # for nodes, seated or not
         self.pools, self.outputs = attention.Pools(self.capacity), attention.Pools(self.room)
         self.clear()

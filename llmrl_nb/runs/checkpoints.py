@@ -18,7 +18,7 @@ from llmrl_nb.runs.files import (
     write_json,
     write_lines,
 )
-from llmrl_nb.runs.run import FORMAT
+from llmrl_nb.runs.run import FORMAT, checkpoints_in
 
 KEEP = 2
 
@@ -42,7 +42,7 @@ def save(run: Path, learner: Learner, state: dict[str, Any], unfinished: list[Ep
             f"Could not write a checkpoint in {run} ({error}). The earlier ones are intact: "
             "free some disk space and run the same call again to resume."
         ) from error
-    for old in sorted(run.glob("checkpoints/update-*"))[:-KEEP]:
+    for old in checkpoints_in(run)[:-KEEP]:
         pruned = old.with_name(".pruned")  # renamed first, so that a kill leaves no half of a checkpoint
         discard(pruned)
         discard(old.replace(pruned))

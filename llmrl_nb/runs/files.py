@@ -37,6 +37,7 @@ def turn_from(record: dict[str, Any]) -> Turn:
     turn.prompt_ids, turn.reply_ids = tuple(turn.prompt_ids), tuple(turn.reply_ids)
     turn.log_probs, turn.probabilities = tuple(turn.log_probs), tuple(turn.probabilities)
     turn.candidates, turn.forced = tuple(map(tuple, turn.candidates)), tuple(turn.forced)
+    turn.pieces = tuple(turn.pieces)
     return turn
 
 

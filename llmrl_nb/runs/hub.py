@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from huggingface_hub import HfApi, ModelCard, ModelCardData, snapshot_download
 
-from llmrl_nb.runs.run import Run
+from llmrl_nb.runs.run import Run, checkpoints_in
 
 WEIGHTS = ("adapter_*", "model*.safetensors*", "config.json", "generation_config.json", "value_head.safetensors")
 
@@ -23,7 +23,7 @@ def find_weights(source: str | Path) -> Path:
                 f"{str(source)!r} is neither a folder nor a repository that could be read on the Hub. Give a run "
                 f"folder, a checkpoint, or a name that run.push_to_hub wrote. Cause: {str(error).splitlines()[0]}"
             ) from error
-    path = max(path.glob("checkpoints/update-*"), default=path)
+    path = max(checkpoints_in(path), default=path)
     if not (path / "value_head.safetensors").is_file():
         raise FileNotFoundError(f"{source} holds no llmrl-nb weights. Give a run folder that has checkpoints.")
     return path

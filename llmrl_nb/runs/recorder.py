@@ -25,7 +25,7 @@ from llmrl_nb.runs.run import Run, class_name
 from llmrl_nb.runs.tracking import mirroring
 from llmrl_nb.tasks import Task
 
-SAMPLES = 3  # episodes kept from each evaluation
+SAMPLES = 8  # episodes kept from each evaluation
 
 
 class Recorder:

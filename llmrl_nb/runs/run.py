@@ -52,7 +52,7 @@ class Run:
     @property
     def checkpoints(self) -> list[Path]:
         """Oldest first."""
-        return sorted(self.path.glob("checkpoints/update-*"))
+        return checkpoints_in(self.path)
 
     def episodes(self, when: str | int = "after") -> list[Episode]:
         """Sampled episodes from "before" or "after" training, or from an update that was checkpointed."""
@@ -109,6 +109,11 @@ class Run:
 def load_run(path: str | Path, task: Task | None = None) -> Run:
     """Open a run folder. Give `task` if the run's task is a class of your own."""
     return Run(path, task)
+
+
+def checkpoints_in(folder: str | Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(Path(folder).expanduser().glob("checkpoints/update-*"))
 
 
 def class_name(thing: object) -> str:

@@ -64,10 +64,10 @@ class GSM8K(WritingTask):
                 self.problems = "practice"
         return sources.read_splits(source or home() / "data" / "practice")
 
-    @property
-    def label(self) -> str:
+    def label(self, played: int | None = None) -> str:
         """What a score on this task is a score on."""
-        scored = f"{len(self.scored):,} {self.split} problems"
+        scored = f"{played:,} of " if played and played < len(self.scored) else ""
+        scored += f"{len(self.scored):,} {self.split} problems"
         scored += f", with all but {self.lines_left} of their lines given" if self.lines_left else ""
         source = "PRACTICE (not GSM8K)" if self.problems == "practice" else "GSM8K"
         return f"{Path(self.data_dir).name if self.data_dir else source}: {scored}"
@@ -128,8 +128,9 @@ class GSM8K(WritingTask):
             "formatted": [is_marked("".join(turn.reply for turn in e.turns)) for e in episodes],
         }
         digits = {name: "".join(str(int(flag)) for flag in own) for name, own in flags.items()}
+        numbers = [episode.observation["number"] for episode in episodes]
         rates = {f"{name}_rate": float(np.mean(flags[name])) for name in ("finished", "formatted")}
-        return {"problems": self.label, "numbers": [e.observation["number"] for e in episodes]} | digits | rates
+        return {"problems": self.label(len(numbers)), "numbers": numbers} | digits | rates
 
 
 class Sheet(gymnasium.Env[Any, Any]):

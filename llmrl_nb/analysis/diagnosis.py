@@ -1,0 +1,120 @@
+"""rl.diagnose: why a run is not learning, read from its metrics alone."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from llmrl_nb.analysis.findings import Finding, Findings
+from llmrl_nb.runs.run import Run
+
+FEWEST, RECENT = 3, 5  # updates: those needed for any verdict, and those that "lately" covers
+PATIENCE = 10  # updates that a critic or a policy gets to find the state, unless the run is over sooner
+COLUMNS = (
+    *("mean_return", "success_rate", "reward_per_step", "invalid_rate", "cut_off_rate", "steps", "reply_tokens"),
+    *("entropy", "approx_kl", "update_kl", "update_kept", "zero_advantage", "explained_variance", "state_effect"),
+    *("distinct_prompts", "thought_restates", "thought_words"),
+)
+
+
+def diagnose(run: Run | str | Path) -> Findings:
+    """A list of findings, each with a `cause`, its `evidence` and `advice`. Later ones often follow from the first."""
+    run = run if isinstance(run, Run) else Run(run)
+    metrics = run.metrics.reindex(columns=COLUMNS).astype(float)
+    if len(metrics) < FEWEST:
+        return Findings([], f"It takes {FEWEST} updates to diagnose a run, and this one has {len(metrics)}.")
+    lately = metrics.tail(RECENT).mean()
+    solved = _solved(run, lately)
+    found = [*_replies(lately), *([] if solved else _learning(run, metrics, lately)), *_thoughts(lately)]
+    all_clear = "No known cause of failure was found."
+    if (summary := run.summary) and not solved and summary["after"]["mean_return"] <= summary["before"]["interval"][1]:
+        all_clear += " But the score has not clearly risen. Try more updates, more episodes or a higher lr."
+    return Findings(found, all_clear)
+
+
+def _solved(run: Run, lately: pd.Series) -> bool:
+    """Near the top, ties and low entropy are what success looks like."""
+    score = run.summary["after"] if run.summary else lately
+    if {"random", "optimum"} <= run.baselines.keys():
+        low, high = run.baselines["random"], run.baselines["optimum"]
+        return bool(score["mean_return"] >= low + 0.9 * (high - low))
+    return bool(score["success_rate"] >= 0.9 and score["mean_return"] > run.baselines.get("random", -float("inf")))
+
+
+def _replies(lately: pd.Series) -> Iterator[Finding]:
+    if lately.cut_off_rate > 0.4:
+        yield Finding(
+            "cut-off replies",
+            f"Lately {lately.cut_off_rate:.0%} of replies reach the token limit.",
+            "Read a few. If they were getting somewhere, raise max_new_tokens. If they ramble, add a warm_start.",
+        )
+    if lately.invalid_rate > 0.25:
+        yield Finding(
+            "invalid replies",
+            f"Lately {lately.invalid_rate:.0%} of replies name no action.",
+            "Read a few with rl.watch(run). Teach the form with warm_start=20, or use mode='choose'.",
+        )
+
+
+def _learning(run: Run, metrics: pd.DataFrame, lately: pd.Series) -> Iterator[Finding]:
+    flat = metrics.reward_per_step.nunique() <= 1 and metrics.mean_return.nunique() <= 1
+    if flat and not metrics.success_rate.any() and (metrics.mean_return.count() or run.finished):
+        yield Finding(
+            "no reward seen",
+            f"In {metrics.steps.sum():,.0f} steps no episode succeeded, and the reward never changed.",
+            "Start easier with a curriculum, add shaping or a warm_start, or play more episodes an update.",
+        )
+        return  # with nothing to learn from, the other metrics mean nothing
+    moves = metrics.update_kl.fillna(metrics.approx_kl)
+    if moves.max() > max(0.5, run.config["algorithm"].get("max_kl") or 0):
+        yield Finding(
+            "runaway KL",
+            f"Update {int(moves.argmax()) + 1} moved the policy by {moves.max():.2g} nats, where 0.03 is plenty.",
+            "Lower lr or epochs, and set max_kl.",
+        )
+    elif lately.update_kept < 0.05:
+        yield Finding(
+            "runaway KL",
+            f"The steps are so large that max_kl lately lets only {lately.update_kept:.1%} of an update stand.",
+            "Lower lr.",
+        )
+    written = run.config["agent"].get("mode", "choose") != "choose"
+    entropy = lately.entropy * (lately.reply_tokens / lately.steps if written else 1)
+    if entropy < 0.02:
+        yield Finding(
+            "collapsed entropy",
+            f"A reply lately has {entropy:.2g} nats of entropy, where a coin has 0.69. Nothing new is being tried.",
+            "Train again with a lower lr, or with a higher entropy bonus or temperature.",
+        )
+    if lately.zero_advantage > 0.93 and len(metrics) >= RECENT:
+        yield Finding(
+            "tied groups",
+            f"Lately {lately.zero_advantage:.0%} of turns have no advantage, as the episodes compared score the same.",
+            "Raise group_size or the temperature, or train where the agent sometimes wins and sometimes loses.",
+        )
+    if len(metrics) < (RECENT if run.finished else PATIENCE):
+        return
+    if (best := metrics.explained_variance.rolling(FEWEST).mean().max()) < 0.02:
+        yield Finding(
+            "a useless critic",
+            f"At its best the critic explained {max(best, 0):.1%} of the variance of its targets.",
+            "Raise value_weight, or lean on it less with lam=1. Check that the prompt shows what the return hangs on.",
+        )
+    if lately.state_effect < 0.03:
+        one = lately.distinct_prompts == 1 and run.config["agent"]
+        yield Finding(
+            "a policy that ignores the state",
+            f"From prompt to prompt, only {lately.state_effect:.1%} of its action probability moves.",
+            "Every prompt is the same. Run rl.check_task."
+            if one
+            else "Keep whiten on, raise lr, and word the state briefly, with what matters last.",
+        )
+
+
+def _thoughts(lately: pd.Series) -> Iterator[Finding]:
+    if lately.thought_restates > 0.5:
+        yield Finding(
+            "collapsed reasoning",
+            f"Lately {lately.thought_restates:.0%} of thoughts are empty or only restate the action.",
+            "Drop any length_cost, hold the thoughts with a kl penalty, or lengthen the warm_start.",
+        )
