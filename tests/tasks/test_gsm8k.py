@@ -212,11 +212,11 @@ def test_the_download_is_checked_and_made_once(served):
     with pytest.raises(ConnectionError, match="wrong checksum"):
         sources.download()
     with pytest.warns(UserWarning, match="NOT GSM8K"):
-        assert "PRACTICE" in rl.make_task("gsm8k").label
+        assert "PRACTICE" in rl.make_task("gsm8k").label()
     (served / "test.jsonl").write_bytes(whole)
     assert (sources.download() / "test.jsonl").read_bytes() == whole
     (served / "test.jsonl").unlink()
-    assert rl.make_task("gsm8k").label.startswith("GSM8K")
+    assert rl.make_task("gsm8k").label().startswith("GSM8K")
 
 
 def test_test_problems_stay_out_of_training_and_examples():
