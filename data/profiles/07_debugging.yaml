@@ -1,0 +1,21 @@
+# Settings by dotted name. docs/parameters.md explains each, and the order in which these blocks apply.
+all:
+  task.name: cartpole
+  agent.model: HuggingFaceTB/SmolLM2-135M-Instruct
+  agent.mode: choose
+  algorithm.name: grpo
+  algorithm.gamma: 0.98
+  algorithm.entropy: 0.01
+smoke:
+  algorithm.episodes: 8
+  train.updates: 2
+  train.eval_episodes: 4
+laptop:
+  algorithm.episodes: 32
+  train.updates: 12
+  train.eval_episodes: 30
+gpu:
+  agent.model: Qwen/Qwen2.5-0.5B-Instruct
+  algorithm.episodes: 64
+  train.updates: 30
+  train.eval_episodes: 100
