@@ -17,6 +17,7 @@ from llmrl_nb.runs.recorder import Recorder
 
 ROOT = Path(__file__).resolve().parents[1]
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MARKUP = "</pre><script>alert(1)</script><i>$x$ & y</i>"
 TEMPLATE = "{% for m in messages %}<{{ m.role }}> {{ m.content }} <end> {% endfor %}<assistant> "
 TEXT = """<unk> <end> <system> <user> <assistant> Action: left right stick hit I will try something. red blue green
 Against with hard soft Cart: Pole: leaning swinging far fast left, right, left. right. Push go stop <b>bold</b>"""

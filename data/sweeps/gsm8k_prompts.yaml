@@ -10,6 +10,5 @@ parameters:
 arms:
   plain: {task.shots: 0, task.calculator: false}
   examples and calculator: {task.shots: 3, task.calculator: true}
-  one example: {task.shots: 1, task.calculator: true}
 grid:
   seed: 100

@@ -25,7 +25,7 @@ def diagnose(run: Run | str | Path) -> Findings:
         return Findings([], f"It takes {FEWEST} updates to diagnose a run, and this one has {len(metrics)}.")
     lately = metrics.tail(RECENT).mean()
     solved = _solved(run, lately)
-    found = [*_replies(lately), *([] if solved else _learning(run, metrics, lately)), *_thoughts(lately)]
+    found = [*_replies(run, lately), *([] if solved else _learning(run, metrics, lately)), *_thoughts(lately)]
     all_clear = "No known cause of failure was found."
     if (summary := run.summary) and not solved and summary["after"]["mean_return"] <= summary["before"]["interval"][1]:
         all_clear += " But the score has not clearly risen. Try more updates, more episodes or a higher lr."
@@ -41,19 +41,18 @@ def _solved(run: Run, lately: pd.Series) -> bool:
     return bool(score["success_rate"] >= 0.9 and score["mean_return"] > run.baselines.get("random", -float("inf")))
 
 
-def _replies(lately: pd.Series) -> Iterator[Finding]:
+def _replies(run: Run, lately: pd.Series) -> list[Finding]:
+    found = []
     if lately.cut_off_rate > 0.4:
-        yield Finding(
-            "cut-off replies",
-            f"Lately {lately.cut_off_rate:.0%} of replies reach the token limit.",
-            "Read a few. If they were getting somewhere, raise max_new_tokens. If they ramble, add a warm_start.",
-        )
+        evidence = f"Lately {lately.cut_off_rate:.0%} of replies reach the token limit."
+        advice = "Read a few. If they were getting somewhere, raise max_new_tokens. If they ramble, add a warm_start."
+        found.append(Finding("cut-off replies", evidence, advice))
     if lately.invalid_rate > 0.25:
-        yield Finding(
-            "invalid replies",
-            f"Lately {lately.invalid_rate:.0%} of replies name no action.",
-            "Read a few with rl.watch(run). Teach the form with warm_start=20, or use mode='choose'.",
-        )
+        evidence = f"Lately {lately.invalid_rate:.0%} of replies name no action."
+        advice = "Read a few with rl.watch(run). Teach the form with warm_start=20, or use mode='choose'."
+        found.append(Finding("invalid replies", evidence, advice))
+    # A bare action needs few tokens, so there a cut-off comes of rambling, and not the other way round.
+    return found[::-1] if run.config["agent"].get("mode") == "direct" else found
 
 
 def _learning(run: Run, metrics: pd.DataFrame, lately: pd.Series) -> Iterator[Finding]:

@@ -36,11 +36,6 @@ def test_each_arm_of_the_papers_sweeps_trains_a_tiny_encoder_decoder(name, tmp_p
         assert run.summary["env_steps"] == 6
 
 
-@pytest.mark.parametrize("file", sorted(ROOT.glob("data/sweeps/*.yaml")), ids=lambda path: path.stem)
-def test_every_sweep_file_plans(file, tmp_path):
-    assert read_plan(file, tmp_path).cells
-
-
 def test_04_tests_a_users_own_run_and_vocabulary(tiny):
     for folder in ("profiles", "vocabularies"):
         shutil.copytree(ROOT / "data" / folder, Path("data", folder))

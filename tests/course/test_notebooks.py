@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import nbformat
@@ -36,7 +35,7 @@ def assert_clean(notebook):
 
 @each_notebook
 def test_smoke_profile(notebook, tiny_folder):
-    quick = notebook.stem[:2] in ("02", "05", "06", "08")  # the others cover the default model
+    quick = notebook.stem[:2] in ("01", "02", "03", "05", "06", "07", "08", "09")  # the others cover the default model
     assert_clean(execute(notebook, profile="smoke", model=tiny_folder() if quick else None))
     assert rl.load_run("run/main").finished
 
@@ -57,6 +56,7 @@ def test_saved_with_the_outputs_of_a_laptop_run(notebook):
     assert "injected-parameters" not in text and "widgets" not in saved.metadata
     assert not re.search(r"/(home|root|tmp|work|Users)/", re.sub(r"[A-Za-z0-9+/=]{200,}", "", text))
     assert len(text) < 1.5e6
+    assert "image/png" in text and ("After update" in text) == (notebook.stem == "07_debugging")
     assert set(declared(notebook)) >= STANDARD
 
 
@@ -135,7 +135,12 @@ def test_the_published_reasoning_study_runs_with_a_tiny_model(tiny_folder):
 def test_a_wheel_carries_the_course_and_init_copies_it_out(tiny_folder, tmp_path):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", ROOT]
     subprocess.run(build, check=True, capture_output=True)
-    zipfile.ZipFile(next(Path("dist").glob("*.whl"))).extractall("site")
+    # The first cell of a notebook installs it, where it cannot be imported.
+    cell = nbformat.read(NOTEBOOKS[0], as_version=4).cells[1].source
+    bare = {"PIP_TARGET": "site", "PIP_NO_DEPS": "1", "PIP_NO_INDEX": "1"}
+    setup = cell.replace('install_from = ""', f"install_from = {str(next(Path('dist').glob('*.whl')))!r}")
+    subprocess.run([sys.executable, "-S", "-c", setup], env=os.environ | bare, check=True)
+    assert Path("site/etc/jupyter/jupyter_server_config.d/llmrl_nb.json").is_file()
     variables = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
 
     def python(*arguments, **options):

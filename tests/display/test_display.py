@@ -1,33 +1,21 @@
-import json
+import re
 import subprocess
 import sys
-import time
 from html.parser import HTMLParser
-from pathlib import Path
-from shutil import which
-from urllib.error import URLError
-from urllib.request import urlopen
 
-import nbformat
+import numpy as np
 import pytest
-from helpers import free_port
+from helpers import MARKUP, Lamp
+from PIL import Image
+from scipy.stats import zscore
 
 import llmrl_nb as rl
-from llmrl_nb.baselines import RandomAgent
+from llmrl_nb.baselines import ConstantAgent, RandomAgent
 from llmrl_nb.display.frames import Frames
-from llmrl_nb.display.pages import still_page
+from llmrl_nb.display.saving import MARK, WIDGET, drop_widgets
 from llmrl_nb.display.strategy import strategy_chart
+from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.tasks import blackjack_solver as solver
-
-MARKUP = "</pre><script>alert(1)</script><i>$x$ & y</i>"
-CELL = """
-import llmrl_nb as rl
-agent, task = rl.Agent({model!r}), rl.make_task("cartpole")
-run = rl.train(agent, task, rl.GRPO(episodes=8), 2, eval_episodes=3)
-episodes = run.episodes()
-episodes[0].turns[0].reply, episodes[0].turns[1].reply = {markup!r}, "the second reply"
-rl.watch(episodes)
-"""
 
 
 class Page(HTMLParser):
@@ -46,7 +34,7 @@ class Page(HTMLParser):
 def test_model_text_stays_text(tiny):
     episodes = rl.evaluate(rl.Agent(tiny, "direct"), rl.make_task("blackjack"), 2).episodes
     episodes[0].turns[0].reply = MARKUP
-    page = Page(still_page(episodes))
+    page = Page(rl.watch(episodes).page())
     assert MARKUP in page.text and "the reply is invalid" in page.text
     assert "img" in page.tags and not {"script", "i"} & page.tags
 
@@ -60,7 +48,8 @@ def test_pictures_are_the_same_in_any_order():
 
 def test_a_curve_carries_its_baselines(tiny):
     run = rl.train(rl.Agent(tiny), rl.make_task("blackjack"), rl.PPO(episodes=8), 3, progress=False)
-    curve, *baselines = rl.plot(run).axes[0].lines
+    curve, scores, *baselines = rl.plot(run).axes[0].lines
+    assert list(scores.get_ydata()) == [run.summary[when]["mean_return"] for when in ("before", "after")]
     assert list(curve.get_ydata()) == run.metrics["mean_return"].tolist()
     assert [line.get_label() for line in baselines] == ["random (-0.394)", "always stick (-0.183)", "optimum (-0.0431)"]
     with pytest.raises(ValueError, match="Did you mean 'entropy'"):
@@ -76,55 +65,79 @@ def test_the_strategy_chart_boxes_each_mistake():
     assert [(text.get_text(), text.get_position()) for text in boxed] == [("S", (9, solver.HANDS.index((16, 0))))]
 
 
-@pytest.fixture
-def lab(tmp_path, monkeypatch):
-    """The address of `llmrl-nb lab`, serving the test's folder."""
-    (tmp_path / "notebooks").mkdir()
-    for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"):
-        monkeypatch.setenv(name, str(tmp_path / name))
-    port = free_port()
-    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--IdentityProvider.token=test"]
-    with subprocess.Popen([sys.executable, "-m", "llmrl_nb", "lab", *options]) as server:
-        for _ in range(240):
-            try:
-                urlopen(f"http://127.0.0.1:{port}/api").close()
-                break
-            except URLError:
-                time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}/?token=test"
-        server.terminate()
+def texts(widget):
+    return Page(widget.children[1].value).text
 
 
-@pytest.mark.skipif(not which("chromium"), reason="needs chromium on the PATH")
-def test_the_player_in_jupyterlab_live_and_after_saving(lab, tiny_folder):
-    from playwright.sync_api import expect, sync_playwright
+def test_a_run_folder_replays_before_and_after_with_no_model(tiny):
+    run = rl.train(rl.Agent(tiny), rl.make_task("cartpole"), rl.PPO(episodes=4), 1, eval_episodes=3, progress=False)
+    code = "import sys, llmrl_nb as rl; print(rl.watch(sys.argv[1]).page()); assert 'torch' not in sys.modules"
+    page = Page(subprocess.check_output([sys.executable, "-X", "utf8", "-c", code, run.path], encoding="utf-8"))
+    for side, episode in (("Before", run.episodes("before")[0]), ("After", run.episodes()[0])):
+        assert f"{side}: return {episode.total_reward:g}" in page.text
+        assert episode.turns[0].prompt in page.text and f"Value {episode.turns[0].value:.2f}" in page.text
+    (run.path / "summary.json").unlink()
+    assert len(rl.watch(run).episodes) == 4  # unfinished: the checkpoint's episode, and those from before
 
-    path = Path("notebooks/00_first_agent.ipynb")  # the one that the command opens
-    notebook = nbformat.v4.new_notebook(
-        cells=[nbformat.v4.new_code_cell(CELL.format(model=tiny_folder(), markup=MARKUP))]
-    )
-    notebook.metadata["kernelspec"] = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(notebook, path)
-    expect.set_options(timeout=120_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=which("chromium")).new_page()
-        page.set_default_timeout(120_000)
-        page.goto(lab)
-        expect(page.locator(".jp-StatusBar-Widget, #jp-bottom-panel").first).to_contain_text("Idle")
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
-        player = page.locator(".widget-html-content")
-        expect(player).to_contain_text(MARKUP)
-        page.locator(".widget-readout").fill("2")
-        page.keyboard.press("Enter")
-        expect(player).to_contain_text("the second reply")
-        page.locator(".widget-play button").first.click()
-        expect(player).to_contain_text("Outcome")
-        page.locator("[data-command='docmanager:save']").first.click()
-        expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
-        assert "jupyter.widget" not in json.dumps(nbformat.read(path, as_version=4))
-        page.reload()
-        outputs = page.locator(".jp-OutputArea")
-        expect(outputs).to_contain_text("update 2 of 2")
-        expect(outputs.locator("details[open] details[open]").first).to_contain_text(MARKUP)
-        expect(outputs.locator("details img").first).to_be_visible()
+
+def test_the_filters():
+    episodes = rl.evaluate(RandomAgent(), rl.make_task("blackjack"), 20).episodes
+    widget = rl.watch(episodes).widget()
+    kind, picker, _, slider = widget.children[0].children
+    kind.value = "failures"
+    assert [index for _, index in picker.options] == [i for i, e in enumerate(episodes) if e.total_reward <= 0]
+    kind.value = "invalid replies"
+    assert texts(widget) == "There are no invalid replies."
+    kind.value, long = "all episodes", next(episode for episode in episodes if len(episode.turns) > 1)
+    long.turns[1].action = None
+    kind.value = "invalid replies"
+    assert (picker.value, slider.value) == (episodes.index(long), 2) and "the reply is invalid" in texts(widget)
+
+
+def test_a_thought_is_kept_and_shown(tiny):
+    (episode,) = rl.evaluate(rl.Agent(tiny, "reason", max_new_tokens=6), Lamp(max_steps=1), 1).episodes
+    (turn,) = episode.turns
+    assert turn.thought and turn.reply.startswith(turn.thought)
+    assert list(turn.pieces) == tiny.tokenizer.convert_ids_to_tokens(list(turn.reply_ids))
+    assert f"Thought{turn.thought}" in Page(rl.watch(episode).page()).text
+
+
+@pytest.mark.parametrize("task", [rl.make_task("babyai", max_steps=5), Lamp(delay=2)], ids=["pictures", "text"])
+def test_a_gif_has_a_frame_for_each_turn(task):
+    after, before = (rl.evaluate(agent, task, 2).episodes for agent in (RandomAgent(), ConstantAgent(0)))
+    with Image.open(rl.watch(after, before).save_gif("films/one.gif", episode=2)) as film:
+        assert film.n_frames == max(len(after[1].turns), len(before[1].turns)) + 1 and film.width > 600
+    with pytest.raises(ValueError, match="from 1 to 2"):
+        rl.watch(after).save_gif("two.gif", episode=3)
+    with pytest.raises(ValueError, match="same seed"):
+        rl.watch(after, rl.evaluate(RandomAgent(), task, 2, seed=5).episodes)
+
+
+def test_the_credit_view_against_a_case_worked_on_paper():
+    def episode(seed, *steps):
+        return Episode(seed, turns=[Turn(0, 0, reward=r, value=v) for r, v in steps], terminated=True)
+
+    # The two plays of seed 1 are not next to each other, and those of seed 2 tie.
+    episodes = [episode(1, (0, 0.5), (1, 0.5)), episode(2, (1, 0)), episode(1, (0, 1)), episode(2, (1, 1))]
+    given = rl.watch_credit(episodes).credit(0.5, 0.0)
+    assert given["REINFORCE"] == pytest.approx(zscore([0.5, 1, 1, 0, 1], ddof=1), abs=1e-3)
+    assert given["GRPO"] == pytest.approx(np.array([1, 1, 0, -1, 0]) / 2**0.5, abs=1e-3)
+    assert given["PPO"] == pytest.approx(zscore([-0.25, 0.5, 1, -1, 0], ddof=1), abs=1e-3)
+    with pytest.raises(ValueError, match="gamma"):
+        rl.watch_credit(episodes, gamma=2)
+
+
+def test_the_credit_view_colours_each_token_but_a_tools():
+    turn = Turn(0, "x", pieces=("a", MARKUP, "c"), forced=(1,), log_probs=(-1, -1), reward=1)
+    episodes = [Episode(0, turns=[turn], terminated=True)]
+    html = rl.watch_credit(episodes, token_values=[[0.0, 2.0]]).table(0, 1.0, 1.0, [0])
+    assert re.findall(r'title="(.*?)".*?>(.*?)<', html)[-2:] == [("+0.71", "a"), ("-0.71", "c")]
+    assert MARKUP in Page(html).text and "script" not in Page(html).tags
+    with pytest.raises(ValueError, match="decision_values"):
+        rl.watch_credit(episodes, token_values=[[0.0]])
+
+
+def test_saving_leaves_other_peoples_widgets_alone():
+    outputs = [{"data": {WIDGET: {}, "text/html": ""}, "metadata": own} for own in ({MARK: True}, {})]
+    drop_widgets({"type": "notebook", "content": {"cells": [{"outputs": outputs}]}})
+    assert [WIDGET in output["data"] for output in outputs] == [False, True]

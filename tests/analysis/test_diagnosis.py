@@ -1,0 +1,79 @@
+import shutil
+
+import numpy as np
+import pytest
+from helpers import ROOT, Lamp
+from hypothesis import given
+from hypothesis import strategies as st
+
+import llmrl_nb as rl
+from llmrl_nb.episodes import Turn
+from llmrl_nb.learning.played import state_effect
+
+RUNS = ROOT / "data/runs"
+PLANTED = {
+    "failures/invalid": "invalid replies",
+    "failures/cut-off": "cut-off replies",
+    "failures/no-reward": "no reward seen",
+    "failures/tied": "tied groups",
+    "failures/runaway": "runaway KL",
+    "failures/no-entropy": "collapsed entropy",
+    "failures/no-critic": "a useless critic",
+    "failures/blind": "a policy that ignores the state",
+    "reasoning_collapse/induced": "collapsed reasoning",
+}
+HEALTHY = [
+    path.parent
+    for path in sorted(RUNS.glob("**/metrics.jsonl"))
+    if "/".join(path.relative_to(RUNS).parts[:2]) not in PLANTED and "plain-adam" not in path.parts
+]
+
+
+@pytest.mark.parametrize("case", PLANTED)
+def test_the_planted_cause_comes_first(case):
+    first = rl.diagnose(RUNS / case / "seed=0/main")[0]
+    assert first.cause == PLANTED[case]
+    assert any(letter.isdigit() for letter in first.evidence) and first.advice
+
+
+def test_the_healthy_runs_raise_nothing_when_finished_or_part_way(tmp_path):
+    assert len(HEALTHY) > 40
+    for folder in HEALTHY:
+        assert not rl.diagnose(folder), folder
+        rows = (folder / "metrics.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
+        for name in ("config.json", "baselines.json"):
+            shutil.copy(folder / name, tmp_path)
+        for count in range(3, len(rows) + 1, 3):
+            (tmp_path / "metrics.jsonl").write_text("".join(rows[:count]), encoding="utf-8")
+            assert not rl.diagnose(tmp_path), (folder, count)
+
+
+def test_training_warns_once_as_a_cause_arises(tiny, capsys):
+    run = rl.train(rl.Agent(tiny), Lamp(pay=0.0), rl.GRPO(episodes=8), 6, eval_episodes=4)
+    (line,) = capsys.readouterr().out.splitlines()
+    assert line.startswith("After update 3: No reward seen. In 24 steps")
+    assert [finding.cause for finding in rl.diagnose(run)] == ["no reward seen"]
+
+
+def test_a_run_that_is_too_short_or_has_not_risen_says_so(tiny):
+    def train(updates):
+        return rl.train(rl.Agent(tiny), Lamp(), rl.REINFORCE(lr=0.0), updates, progress=False)
+
+    assert "this one has 0" in repr(rl.diagnose(train(0)))
+    assert "has not clearly risen" in repr(rl.diagnose(train(3)))
+    with pytest.raises(FileNotFoundError, match="not a run folder"):
+        rl.diagnose("nowhere")
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=4), st.lists(st.integers(0, 3), min_size=1, max_size=20))
+def test_state_effect_is_the_mean_distance_from_the_mean_policy(lefts, states):
+    odds = np.array([[lefts[state % len(lefts)], 1 - lefts[state % len(lefts)]] for state in states])
+    turns = [Turn(0, 0, prompt_ids=(state,), probabilities=tuple(own)) for state, own in zip(states, odds, strict=True)]
+    assert state_effect(Lamp(), turns) == pytest.approx(np.abs(odds - odds.mean(0)).sum(1).mean() / 2, abs=1e-9)
+
+
+def test_state_effect_counts_written_actions():
+    def turns(actions):
+        return [Turn(0, action, prompt_ids=(index % 2,)) for index, action in enumerate(actions)]
+
+    assert [state_effect(Lamp(), turns(own)) for own in ([0, 1, 0, 1], [0, 0, 1, 1], [None])] == [0.5, 0, None]

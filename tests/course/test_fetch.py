@@ -1,0 +1,28 @@
+import pytest
+from helpers import DEFAULT_MODEL, ROOT
+
+import llmrl_nb as rl
+from llmrl_nb.__main__ import main
+from llmrl_nb.course import fetching
+from llmrl_nb.course.settings import resolve
+
+
+@pytest.mark.parametrize("profile", ["laptop", "gpu"])
+def test_it_lists_every_lessons_model_and_the_shipped_agents_revision(profile):
+    wanted = {resolve(path.stem, {"profile": profile}).agent.get("model") for path in ROOT.glob("notebooks/*.ipynb")}
+    shipped = rl.load_run(ROOT / "data/runs/babyai_distractors/ppo/seed=0/main").config["model_revision"]
+    assert set(fetching.models(profile)) == {(name, None) for name in wanted - {None}} | {(DEFAULT_MODEL, shipped)}
+
+
+def test_one_failure_is_named_and_does_not_stop_the_rest(monkeypatch, capsys):
+    def unreachable():
+        raise ConnectionError("Check the connection.")
+
+    asked = []
+    monkeypatch.setattr(fetching, "snapshot_download", lambda name, **_: asked.append(name))
+    monkeypatch.setattr(fetching.sources, "download", unreachable)
+    assert main(["fetch", "--model", "my/model"]) == 1
+    assert asked == [DEFAULT_MODEL, DEFAULT_MODEL, "my/model"]
+    assert capsys.readouterr().err == "Could not fetch GSM8K: Check the connection.\n"
+    monkeypatch.setattr(fetching.sources, "download", lambda: "a folder")
+    assert main(["fetch"]) == 0
