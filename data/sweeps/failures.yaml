@@ -16,10 +16,11 @@ arms:
   tied:
     updates: 6
     task.name: babyai
-    task.level: pickup
+    task.level: goto
     task.distractors: 0
     task.wording: short
-    task.max_steps: 6
+    task.max_steps: 2
+    algorithm.episodes: 48
     algorithm.group_size: 2
   runaway: {algorithm: ppo, algorithm.lr: 0.02, algorithm.epochs: 4, algorithm.max_kl: null, updates: 6}
   no-entropy:
@@ -29,7 +30,7 @@ arms:
     algorithm.episodes: 128
     algorithm.entropy: 0.0
     algorithm.whiten: false
-    algorithm.lr: 5e-3
+    algorithm.lr: 5e-4
     algorithm.max_kl: 0.3
     train.eval_episodes: 1000
   no-critic: {algorithm: ppo, algorithm.lam: 0.0, algorithm.value_weight: 0.0, updates: 10}
@@ -37,10 +38,10 @@ arms:
     algorithm: reinforce
     updates: 12
     task.name: blackjack
-    algorithm.episodes: 512
-    algorithm.entropy: 0.1
+    algorithm.episodes: 256
+    algorithm.entropy: 0.3
     algorithm.whiten: false
-    algorithm.lr: 1e-3
+    algorithm.lr: 3e-4
     algorithm.max_kl: 0.3
     train.eval_episodes: 1000
 grid:

@@ -13,7 +13,7 @@ PATIENCE = 10  # updates that a critic or a policy gets to find the state, unles
 COLUMNS = (
     *("mean_return", "success_rate", "reward_per_step", "invalid_rate", "cut_off_rate", "steps", "reply_tokens"),
     *("entropy", "approx_kl", "update_kl", "update_kept", "zero_advantage", "explained_variance", "state_effect"),
-    *("distinct_prompts", "thought_restates", "thought_words"),
+    *("distinct_prompts", "thought_restates"),
 )
 
 
@@ -25,6 +25,8 @@ def diagnose(run: Run | str | Path) -> Findings:
         return Findings([], f"It takes {FEWEST} updates to diagnose a run, and this one has {len(metrics)}.")
     lately = metrics.tail(RECENT).mean()
     solved = _solved(run, lately)
+    if lately.invalid_rate > 0.5:  # these are measured on the few valid replies
+        lately[["state_effect", "thought_restates"]] = float("nan")
     found = [*_replies(run, lately), *([] if solved else _learning(run, metrics, lately)), *_thoughts(lately)]
     all_clear = "No known cause of failure was found."
     if (summary := run.summary) and not solved and summary["after"]["mean_return"] <= summary["before"]["interval"][1]:
@@ -82,7 +84,7 @@ def _learning(run: Run, metrics: pd.DataFrame, lately: pd.Series) -> Iterator[Fi
     if entropy < 0.02:
         yield Finding(
             "collapsed entropy",
-            f"A reply lately has {entropy:.2g} nats of entropy, where a coin has 0.69. Nothing new is being tried.",
+            f"A reply lately has {entropy:.3f} nats of entropy, where a coin has 0.69. Nothing new is being tried.",
             "Train again with a lower lr, or with a higher entropy bonus or temperature.",
         )
     if lately.zero_advantage > 0.93 and len(metrics) >= RECENT:
