@@ -19,7 +19,7 @@ from llmrl_nb.learning.credit import Array
 
 ROWS = 12  # turns in view at once
 UP, DOWN = "0,114,178", "213,94,0"  # blue and vermilion
-CELL = '<td style="text-align:left;padding:3px 8px;line-height:1.6;max-width:320px">{}</td>'
+CELL = '<td style="text-align:left;padding:3px 8px;line-height:1.6;max-width:420px">{}</td>'
 TOKEN = '<span title="{:+.2f}" style="padding:1px 2px;margin-right:2px;background-color:rgba({},{:.2f})">{}</span>'
 KEY = "Blue is made more likely, orange less, and a tool's tokens are in italics. Advantages are standardised."
 

@@ -28,7 +28,8 @@ class Live:
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         live = self.widget()._repr_mimebundle_() if someone_is_watching() else {}
-        return live | {"text/html": self.page(), "text/plain": repr(self)}, {MARK: True} if live else {}
+        page = f'<div class="mathjax_ignore tex2jax_ignore">{self.page()}</div>'  # dollar signs are text
+        return live | {"text/html": page, "text/plain": repr(self)}, {MARK: True} if live else {}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}, which shows in a notebook."

@@ -12,7 +12,8 @@ from llmrl_nb.episodes import Episode, Turn
 Sides = Mapping[str, Frames]  # one episode, or one seed played twice, by title
 
 EPISODES, TURNS = 3, 6  # how much a saved notebook keeps
-SHADED = "white-space:pre-wrap;margin:0 0 6px 0;padding:4px;line-height:1.3;background-color:rgba(128,128,128,0.12)"
+SHADED = "white-space:pre-wrap;word-break:normal;overflow-wrap:break-word;margin:0 0 6px 0;padding:4px"
+SHADED += ";line-height:1.3;background-color:rgba(128,128,128,0.12)"
 TEXT = f'<pre style="{SHADED}">{{}}</pre>'
 SCROLL = '<div style="max-height:220px;overflow:auto;display:flex;flex-direction:column-reverse">{}</div>'  # at its end
 BAR = '<span style="display:inline-block;height:10px;width:{:.0f}px;background-color:#0072B2"></span>'

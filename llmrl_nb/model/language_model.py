@@ -61,7 +61,7 @@ class LanguageModel:
     def _inspect(self, tuned: bool) -> None:
         self.seq2seq, self.checkpointing = bool(self.base.config.is_encoder_decoder), False
         config = self.base.config.get_text_config()
-        self.revision: str | None = getattr(self.base.config, "_commit_hash", None)
+        self.revision: str | None = loading.commit_of(self.name, revision)
         self.context: int = getattr(config, "max_position_embeddings", None) or 2**20
         self.vocabulary: int = config.vocab_size
         ends = self.base.generation_config.eos_token_id

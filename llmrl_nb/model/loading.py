@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import logging
 
@@ -38,6 +39,12 @@ def full_name(name: str | Path) -> str:
     """A Hub name as it is, and a folder by its absolute path."""
     folder = Path(name).expanduser()
     return str(folder.resolve() if folder.is_dir() else name)
+
+
+def commit_of(name: str, revision: str | None) -> str | None:
+    """The Hub commit of a model that has been loaded. A folder has none."""
+    config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json", revision=revision)
+    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:

@@ -22,7 +22,7 @@ def test_one_failure_is_named_and_does_not_stop_the_rest(monkeypatch, capsys):
     monkeypatch.setattr(fetching, "snapshot_download", lambda name, **_: asked.append(name))
     monkeypatch.setattr(fetching.sources, "download", unreachable)
     assert main(["fetch", "--model", "my/model"]) == 1
-    assert asked == [DEFAULT_MODEL, DEFAULT_MODEL, "my/model"]
+    assert asked == [DEFAULT_MODEL, "my/model"]
     assert capsys.readouterr().err == "Could not fetch GSM8K: Check the connection.\n"
     monkeypatch.setattr(fetching.sources, "download", lambda: "a folder")
     assert main(["fetch"]) == 0

@@ -154,7 +154,7 @@ def test_the_viewers_live_and_then_saved_and_reopened_with_a_new_kernel(lab, pag
     expect(short.locator("details[open] details[open]").first).to_contain_text(MARKUP)
     long.get_by_text("Turn 201 of 500").click()
     expect(long.get_by_alt_text("The environment at turn 201")).to_be_visible()
-    expect(credit.locator("table").first).to_be_visible()
+    expect(credit.locator("table").first).to_contain_text(MARKUP)
     expect(page.locator(".jp-Notebook")).not_to_contain_text("model not found")
     photograph(page, "reopened")
 

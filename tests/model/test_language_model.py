@@ -102,3 +102,10 @@ def test_auto_prefers_cuda_and_takes_the_ranks_own_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(ValueError, match="finds no cuda"):
         devices.pick_device("cuda")
+
+
+def test_a_hub_model_knows_its_commit_and_a_folder_has_none(real, tiny):
+    from huggingface_hub import hf_hub_download
+
+    assert len(real.revision) == 40 and real.revision in hf_hub_download(real.name, "config.json")
+    assert tiny.revision is None
