@@ -17,7 +17,7 @@ from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning.algorithms import GRPO, PPO, REINFORCE
 from llmrl_nb.learning.credit import Array
 
-ROWS = 12  # turns in view at once
+ROWS, BATCH = 12, 20_000  # turns in view at once, and turns whose credit is worked out as a slider moves
 UP, DOWN = "0,114,178", "213,94,0"  # blue and vermilion
 CELL = '<td style="text-align:left;padding:3px 8px;line-height:1.6;max-width:420px">{}</td>'
 TOKEN = '<span title="{:+.2f}" style="padding:1px 2px;margin-right:2px;background-color:rgba({},{:.2f})">{}</span>'
@@ -28,14 +28,16 @@ class CreditView(Live):
     """The episodes are taken as one batch."""
 
     def __init__(self, episodes: Sequence[Episode], gamma: float, lam: float, token_values: Any) -> None:
-        self.gamma, self.lam, self.token_values = gamma, lam, token_values
+        starts = np.cumsum([0, *(len(episode.turns) for episode in episodes)])
+        kept = int((starts[:-1] < BATCH).sum())
+        self.left_out, episodes, self.starts = len(episodes) - kept, episodes[:kept], starts[: kept + 1]
+        self.gamma, self.lam, self.token_values = gamma, lam, token_values and token_values[: starts[kept]]
         self.grouped = len({episode.seed for episode in episodes}) < len(episodes)
         # An evaluation does not ask the critic about the state after a time limit, so the last turn's stands in.
         self.episodes = [
             replace(e, group=e.seed if self.grouped else 0, last_value=e.last_value or e.turns[-1].value)
             for e in episodes
         ]
-        self.starts = np.cumsum([0, *(len(episode.turns) for episode in episodes)])
         self.credit = lru_cache(maxsize=4)(self._credit)
 
     def _credit(self, gamma: float, lam: float) -> dict[str, Sequence[Any] | Array]:
@@ -63,14 +65,15 @@ class CreditView(Live):
 
     def key(self) -> str:
         alone = " No two episodes share a start, so GRPO takes them all as one group." * (not self.grouped)
-        return f"<div>{KEY}{alone}</div>"
+        rest = f" The last {self.left_out:,} episodes are left out." * bool(self.left_out)
+        return f"<div>{KEY}{alone}{rest}</div>"
 
     def widget(self) -> widgets.VBox:
         options = [(f"{index + 1}: {headline(episode)}", index) for index, episode in enumerate(self.episodes)]
         picker = widgets.Dropdown(options=options, description="Episode", layout={"width": "440px"})
-        quiet = len(self.episodes) < 100  # a large batch is worked out when the slider is let go
+        small = bool(self.starts[-1] < 2000)  # a large batch is worked out when the slider is let go
         gamma, lam = (
-            widgets.FloatSlider(value, min=0, max=1, step=0.01, description=name, continuous_update=quiet)
+            widgets.FloatSlider(value, min=0, max=1, step=0.01, description=name, continuous_update=small)
             for name, value in (("gamma", self.gamma), ("lambda", self.lam))
         )
         first, page = widgets.IntSlider(1, min=1, description="From turn"), widgets.HTML()
@@ -122,7 +125,7 @@ def watch_credit(
     """With `token_values`, from `agent.decision_values(turns)`, PPO's credit is nested, and differs by token."""
     episodes = check_episodes(episodes)
     PPO(gamma=gamma, lam=lam)  # checks them
-    decisions = [len(turn.log_probs) for episode in episodes for turn in episode.turns]
-    if token_values is not None and list(map(len, token_values)) != decisions:
+    decisions = (len(turn.log_probs) for episode in episodes for turn in episode.turns)
+    if token_values is not None and list(map(len, token_values)) != list(decisions):
         raise ValueError("token_values must be agent.decision_values(turns), for all these episodes' turns in order.")
     return CreditView(episodes, gamma, lam, token_values)

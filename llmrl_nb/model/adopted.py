@@ -32,6 +32,7 @@ class Adopted(LanguageModel):
         model.eval()
         self.name, self.tokenizer, self.base = network.name_or_path, tokenizer, network
         self.pretrained, self.quantised, self.token_budget = True, None, devices.token_budget(self.device)
+        self.revision = None
         self._inspect(tuned=True)
         blocks = adapters.find_blocks(network)
         moves = [any(weight.requires_grad for weight in block.parameters()) for block in blocks]

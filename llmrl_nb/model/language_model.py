@@ -51,7 +51,7 @@ class LanguageModel:
         if self.quantised and not pretrained:
             raise ValueError(f"Weights in {dtype} cannot be drawn afresh. Use dtype='auto' with pretrained=False.")
         self.base = loading.load_network(self.name, self.dtype, revision, self.device, self.quantised)
-        self.pretrained = pretrained
+        self.pretrained, self.revision = pretrained, loading.commit_of(self.name, revision)
         if not pretrained:
             loading.forget_pretraining(self.base)
         self._inspect(tuned)
@@ -61,7 +61,6 @@ class LanguageModel:
     def _inspect(self, tuned: bool) -> None:
         self.seq2seq, self.checkpointing = bool(self.base.config.is_encoder_decoder), False
         config = self.base.config.get_text_config()
-        self.revision: str | None = loading.commit_of(self.name, revision)
         self.context: int = getattr(config, "max_position_embeddings", None) or 2**20
         self.vocabulary: int = config.vocab_size
         ends = self.base.generation_config.eos_token_id

@@ -141,3 +141,9 @@ def test_saving_leaves_other_peoples_widgets_alone():
     outputs = [{"data": {WIDGET: {}, "text/html": ""}, "metadata": own} for own in ({MARK: True}, {})]
     drop_widgets({"type": "notebook", "content": {"cells": [{"outputs": outputs}]}})
     assert [WIDGET in output["data"] for output in outputs] == [False, True]
+
+
+def test_the_credit_view_says_when_it_leaves_episodes_out():
+    episodes = [Episode(seed, turns=[Turn(0, 0, reward=seed)] * 500, terminated=True) for seed in range(45)]
+    view = rl.watch_credit(episodes)
+    assert len(view.credit(0.9, 0.9)["PPO"]) == 20_000 and "last 5 episodes are left out" in view.key()
