@@ -82,7 +82,7 @@ def test_a_small_learners_run_repeats_reopens_and_compares(kind, tiny):
     assert (
         rl.evaluate(saved.load_agent(), saved.load_task(), 20, seed=0).mean_return == a.summary["after"]["mean_return"]
     )
-    assert "Episode 1" in rl.watch(saved.episodes())._repr_mimebundle_()["text/html"]
+    assert "Episode 1" in rl.watch(saved.episodes()).page()
     rl.train(rl.Agent(tiny), task, rl.PPO(episodes=4, horizon=6), 2, run_dir="x/c", eval_episodes=20, progress=False)
     assert rl.compare("x").table["env_steps"].tolist() == [48, 48]
     with pytest.raises(ValueError, match=r"algorithm\.horizon was 6"):

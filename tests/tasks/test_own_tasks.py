@@ -64,8 +64,8 @@ def test_changing_actions_learn_and_the_run_reopens(tiny):
     rl.train(agent, Spoken(), rl.PPO(lr=2e-3, max_kl=0.1), 25, run_dir="run", progress=False)
     run = rl.load_run("run", task=Spoken())
     assert rl.evaluate(run.load_agent(), run.load_task()).mean_return > 0.9
-    assert "left" in rl.watch(run.episodes())._repr_mimebundle_()["text/html"]
-    assert "Reward" in rl.watch(rl.load_run("run").episodes())._repr_mimebundle_()["text/html"]
+    assert "left" in rl.watch(run.episodes()).page()
+    assert "Reward" in rl.watch(rl.load_run("run").episodes()).page()
 
 
 def test_free_text_learns(tiny):
