@@ -9,7 +9,7 @@ from llmrl_nb.analysis.findings import Finding, Findings
 from llmrl_nb.runs.run import Run
 
 FEWEST, RECENT = 3, 5  # updates: those needed for any verdict, and those that "lately" covers
-PATIENCE = 10  # updates that a critic or a policy gets to find the state, unless the run is over sooner
+PATIENCE = 20  # updates that a critic or a policy gets to find the state, unless the run is over sooner
 COLUMNS = (
     *("mean_return", "success_rate", "reward_per_step", "invalid_rate", "cut_off_rate", "steps", "reply_tokens"),
     *("entropy", "approx_kl", "update_kl", "update_kept", "zero_advantage", "explained_variance", "state_effect"),

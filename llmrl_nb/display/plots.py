@@ -17,6 +17,7 @@ from llmrl_nb.runs.run import Run
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
 LABELS = {"env_steps": "environment steps", "seconds": "seconds of training", "tokens": "prompt and reply tokens"}
+SHARES = ("_rate", "_effect", "_variance", "_advantage", "_restates", "_true")  # metrics whose scale runs to 1
 
 
 class Plot(Figure):
@@ -101,7 +102,7 @@ def plot_bands(bands: Mapping[str, Mapping[str, tuple[Any, Any]]], baselines: Ma
 
 def plot_panels(arms: Mapping[str, Mapping[int, Run]], metrics: Sequence[str]) -> Plot:
     """A panel for each metric, with a line for each seed of each arm."""
-    figure = Plot(3.4 * len(metrics) + 1, 2.7)
+    figure = Plot(3 * len(metrics) + 2, 2.5)
     panels = figure.subplots(1, len(metrics), squeeze=False)[0]
     for (arm, seeds), colour in zip(arms.items(), cycle(COLOURS)):
         for index, run in enumerate(seeds.values()):
@@ -109,7 +110,11 @@ def plot_panels(arms: Mapping[str, Mapping[int, Run]], metrics: Sequence[str]) -
             for axes, metric in zip(panels, metrics, strict=True):
                 axes.plot(table["update"], table[metric], ".-", color=colour, label=None if index else arm)
     for axes, metric in zip(panels, metrics, strict=True):
-        dress(axes, "update", metric, {}, legend=axes is panels[-1])
+        dress(axes, "update", metric, run.baselines if metric == "mean_return" else {}, legend=False)
+        # A scale of its own would make a flat line look like a trend.
+        axes.update_datalim([(1, 0), (1, int(metric.endswith(SHARES)))])
+        axes.autoscale_view()
+    _legend(figure, *panels[0].get_legend_handles_labels(), loc="outside right upper")
     return figure
 
 
@@ -123,5 +128,9 @@ def dress(axes: Axes, x: str, y: str, baselines: Mapping[str, float], legend: bo
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
     if legend:
-        for text in axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False).get_texts():
-            text.set_parse_math(False)
+        _legend(axes, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _legend(owner: Axes | Figure, *entries: Any, **place: Any) -> None:
+    for text in owner.legend(*entries, frameon=False, **place).get_texts():
+        text.set_parse_math(False)

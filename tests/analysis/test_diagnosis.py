@@ -43,7 +43,7 @@ def test_the_healthy_runs_raise_nothing_when_finished_or_part_way(tmp_path):
         rows = (folder / "metrics.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
         for name in ("config.json", "baselines.json"):
             shutil.copy(folder / name, tmp_path)
-        for count in range(3, len(rows) + 1, 3):
+        for count in range(3, len(rows) + 1):
             (tmp_path / "metrics.jsonl").write_text("".join(rows[:count]), encoding="utf-8")
             assert not rl.diagnose(tmp_path), (folder, count)
 
