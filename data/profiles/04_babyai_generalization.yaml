@@ -14,9 +14,9 @@ laptop:
   algorithm.lr: 1.5e-3
   algorithm.entropy: 0.06
   algorithm.max_kl: 0.06
-  train.updates: 6
+  train.updates: 16
   train.eval_episodes: 50
-  when ppo: {algorithm.horizon: 12, algorithm.lam: 0.7}
+  when ppo: {algorithm.horizon: 16, algorithm.lam: 0.7}
 # For an agent from notebook 03's gpu profile: the paper's 1,000 episodes a test, and the default rate.
 gpu:
   algorithm.episodes: 32
