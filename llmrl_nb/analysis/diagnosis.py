@@ -73,7 +73,7 @@ def _learning(run: Run, metrics: pd.DataFrame, lately: pd.Series) -> Iterator[Fi
             f"Update {int(moves.argmax()) + 1} moved the policy by {moves.max():.2g} nats, where 0.03 is plenty.",
             "Lower lr or epochs, and set max_kl.",
         )
-    elif lately.update_kept < 0.05:
+    elif lately.update_kept < 0.02:
         yield Finding(
             "runaway KL",
             f"The steps are so large that max_kl lately lets only {lately.update_kept:.1%} of an update stand.",

@@ -70,7 +70,8 @@ def plot(
             np.array([score["interval"] for score in scores], float),
         )
         style: dict[str, Any] = {"fmt": "D", "color": COLOURS[1], "label": "fresh episodes, before and after"}
-        panels[-1].errorbar([0, tables[0][x].iloc[-1]], means, np.abs(ends.T - means), **style)
+        start = tables[0][x].iloc[0] - tables[0]["steps"].iloc[0] if x == "env_steps" else 0  # after any warm start
+        panels[-1].errorbar([start, tables[0][x].iloc[-1]], means, np.abs(ends.T - means), **style)
     for axes, column in zip(panels, ys, strict=True):
         dress(axes, x, column, first.baselines if column == "mean_return" else {}, legend=axes is panels[-1])
     panels[0].set_title(first.config["task"]["name"], parse_math=False)

@@ -147,3 +147,8 @@ def test_the_credit_view_says_when_it_leaves_episodes_out():
     episodes = [Episode(seed, turns=[Turn(0, 0, reward=seed)] * 500, terminated=True) for seed in range(45)]
     view = rl.watch_credit(episodes)
     assert len(view.credit(0.9, 0.9)["PPO"]) == 20_000 and "last 5 episodes are left out" in view.key()
+
+
+def test_the_score_before_training_is_drawn_after_the_warm_start(tiny):
+    run = rl.train(rl.Agent(tiny), Lamp(), rl.PPO(episodes=4), 2, warm_start=1, eval_episodes=2, progress=False)
+    assert list(rl.plot(run).axes[0].lines[1].get_xdata()) == [8, 16]
