@@ -1,5 +1,6 @@
 """Tiny random models and probe tasks, shared by the tests and by the scripts that they start."""
 
+import json
 import socket
 import sys
 from contextlib import contextmanager
@@ -114,6 +115,13 @@ class Lamp(rl.Task):
 
     def describe(self, observation):
         return ("red", "blue", "green")[observation]
+
+
+def assert_clean(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert outputs
+    assert not [output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"]
+    assert "jupyter.widget" not in json.dumps(outputs)
 
 
 def weights(agent):

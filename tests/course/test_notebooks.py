@@ -10,7 +10,7 @@ from pathlib import Path
 import nbformat
 import papermill
 import pytest
-from helpers import ROOT
+from helpers import ROOT, assert_clean
 
 import llmrl_nb as rl
 from llmrl_nb.course.parameters import declared
@@ -24,13 +24,6 @@ STANDARD = {"profile", "seed", "model", "algorithm", "updates", "device", "overr
 
 def execute(notebook, **parameters):
     return papermill.execute_notebook(notebook, "out.ipynb", {"run_dir": "run"} | parameters, progress_bar=False)
-
-
-def assert_clean(notebook):
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert outputs
-    assert not [output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"]
-    assert "jupyter.widget" not in json.dumps(outputs)
 
 
 @each_notebook
