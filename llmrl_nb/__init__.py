@@ -3,30 +3,39 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from llmrl_nb import aliases
+
 if TYPE_CHECKING:
     from llmrl_nb.agent import Agent
     from llmrl_nb.analysis.comparison import compare
     from llmrl_nb.analysis.diagnosis import diagnose
-    from llmrl_nb.analysis.evaluation import evaluate
     from llmrl_nb.analysis.task_check import check_task
     from llmrl_nb.analysis.thoughts import probe_thoughts
+    from llmrl_nb.api import train
     from llmrl_nb.display.credit_view import watch_credit
     from llmrl_nb.display.player import watch
     from llmrl_nb.display.plots import plot
+    from llmrl_nb.evaluation import evaluate
     from llmrl_nb.learning.algorithms import GRPO, PPO, REINFORCE, Algorithm
-    from llmrl_nb.learning.loop import train
+    from llmrl_nb.learning.variants import DAPO, GSPO, RLOO, DrGRPO
     from llmrl_nb.model import LanguageModel
     from llmrl_nb.runs.run import load_run
     from llmrl_nb.tasks import Task, WritingTask, make_task
+    from llmrl_nb.training.callbacks import Callback
     from llmrl_nb.trl_bridge import TRLBridge
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
+    "DAPO",
     "GRPO",
+    "GSPO",
     "PPO",
     "REINFORCE",
+    "RLOO",
     "Agent",
     "Algorithm",
+    "Callback",
+    "DrGRPO",
     "LanguageModel",
     "TRLBridge",
     "Task",
@@ -48,25 +57,32 @@ __all__ = [
 _HOMES = {
     "Agent": "agent",
     "Algorithm": "learning.algorithms",
+    "Callback": "training.callbacks",
+    "DAPO": "learning.variants",
+    "DrGRPO": "learning.variants",
     "GRPO": "learning.algorithms",
+    "GSPO": "learning.variants",
     "LanguageModel": "model",
     "PPO": "learning.algorithms",
     "REINFORCE": "learning.algorithms",
+    "RLOO": "learning.variants",
     "TRLBridge": "trl_bridge",
     "Task": "tasks",
     "WritingTask": "tasks",
     "check_task": "analysis.task_check",
     "compare": "analysis.comparison",
     "diagnose": "analysis.diagnosis",
-    "evaluate": "analysis.evaluation",
+    "evaluate": "evaluation",
     "load_run": "runs.run",
     "make_task": "tasks",
     "plot": "display.plots",
     "probe_thoughts": "analysis.thoughts",
-    "train": "learning.loop",
+    "train": "api",
     "watch": "display.player",
     "watch_credit": "display.credit_view",
 }
+
+aliases.install()
 
 
 def __getattr__(name: str) -> Any:

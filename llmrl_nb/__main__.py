@@ -10,10 +10,13 @@ from llmrl_nb import __version__
 
 
 def init(arguments: argparse.Namespace) -> int:
-    from llmrl_nb.course_files import copy_to
+    from llmrl_nb.copying import copy_course
 
-    written, kept = copy_to(arguments.folder)
-    print(f"Copied {written} files to {arguments.folder}" + (f", and left {kept} that were there." if kept else "."))
+    copied = copy_course(arguments.folder, arguments.upgrade)
+    left = f", and left {copied.left_alone} that were there." if copied.left_alone else "."
+    print(f"Copied {copied.written} files to {arguments.folder}{left}")
+    if copied.backed_up:
+        print(f"Your versions of these are in {copied.backup_folder}:", *copied.backed_up, sep="\n  ")
     print(f'Open the course with: llmrl-nb lab "{arguments.folder}"')
     return 0
 
@@ -47,8 +50,14 @@ def sweep(arguments: argparse.Namespace) -> int:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a plain kill stops the runs too
     folder = arguments.out or Path("runs", arguments.file.stem)
+    permits = {f"train.{flag}": True for flag in ("extend", "accept_changes") if getattr(arguments, flag)}
     failed = run_sweep(
-        arguments.file, folder, parallel=arguments.parallel, dry_run=arguments.dry_run, on_slurm=arguments.slurm
+        arguments.file,
+        folder,
+        parallel=arguments.parallel,
+        dry_run=arguments.dry_run,
+        on_slurm=arguments.slurm,
+        extra=permits,
     )
     if failed:
         print(f"{failed} failed. The same command tries them again.", file=sys.stderr)
@@ -74,6 +83,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("init", help="copy the notebooks and data to a folder, overwriting nothing")
     command.add_argument("folder", type=Path)
+    command.add_argument("--upgrade", action="store_true", help="update old files, with backups of those you changed")
     command.set_defaults(run=init)
 
     command = commands.add_parser("lab", help="open the course in JupyterLab; other --options=... go to Jupyter")
@@ -91,6 +101,10 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("--parallel", type=int, help="how many run at once")
     command.add_argument("--dry-run", action="store_true", help="check the file and list what would run")
     command.add_argument("--slurm", action="store_true", help="submit the runs as SLURM jobs, and wait for them")
+    command.add_argument("--extend", action="store_true", help="train finished runs on, to a higher number of updates")
+    command.add_argument(
+        "--accept-changes", action="store_true", help="carry on despite other changes, and record them"
+    )
     command.set_defaults(run=sweep)
 
     command = commands.add_parser("report", help="compare the runs under a folder")

@@ -1,6 +1,5 @@
-"""Finding the notebooks and data, and copying them out."""
+"""Finding the notebooks and data."""
 
-import shutil
 from pathlib import Path
 
 
@@ -15,15 +14,3 @@ def home() -> Path:
     here = Path.cwd()
     copies = (folder for folder in (here, *here.parents) if (folder / "data/profiles/00_first_agent.yaml").is_file())
     return next(copies, shipped())
-
-
-def copy_to(folder: Path) -> tuple[int, int]:
-    """Copy out the course. Returns how many files were written, and how many were there and left alone."""
-    source = shipped()
-    wanted = [*source.glob("notebooks/*.ipynb"), *(file for file in (source / "data").rglob("*") if file.is_file())]
-    missing = [file for file in wanted if not (folder / file.relative_to(source)).exists()]
-    for file in missing:
-        target = folder / file.relative_to(source)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, target)
-    return len(missing), len(wanted) - len(missing)

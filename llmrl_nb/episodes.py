@@ -31,6 +31,11 @@ class Turn:
     thought: str = ""  # in reason mode, the reply up to its marker
     pieces: tuple[str, ...] = ()  # the text of each token of a written reply
 
+    @property
+    def unanswered(self) -> bool:
+        """Whether the prompt was too long for the model, so that there was no reply at all."""
+        return self.cut_off and self.action is None and not self.reply_ids
+
 
 @dataclass(slots=True)
 class Episode:

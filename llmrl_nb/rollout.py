@@ -32,7 +32,10 @@ class Game:
         task, episode = self.task, self.episode
         episode.turns.append(turn)
         reward, terminated, truncated = 0.0, False, False
-        if turn.action is None:  # the world stands still, but the step is used up
+        if turn.unanswered:  # no later turn could be answered either
+            truncated = True
+            reward = task.forfeit_reward
+        elif turn.action is None:  # the world stands still, but the step is used up
             self.invalid_in_a_row += 1
             turn.penalty = task.invalid_penalty
             if self.invalid_in_a_row >= task.max_invalid:
@@ -41,7 +44,7 @@ class Game:
             self.invalid_in_a_row = 0
             seen, reward, terminated, truncated, info = self.env.step(turn.action)
             episode.observation = task.observe(seen, info)
-        if not terminated and len(episode.turns) >= task.max_steps:
+        if not (terminated or turn.unanswered) and len(episode.turns) >= task.max_steps:
             truncated = True
             if any(past.action is None for past in episode.turns):  # running down the clock forfeits too
                 reward += task.forfeit_reward
@@ -96,7 +99,6 @@ def play_horizon(
             if game.episode.done:
                 games[slot] = Game(task, starts(seed, [game.episode.number + stride])[0], game.env)
                 touched.append((games[slot].episode, 0))
-    touched = [(episode, old) for episode, old in touched if len(episode.turns) > old]
-    return [episode for episode, _ in touched], [
-        replace(episode, turns=episode.turns[old:]) for episode, old in touched
-    ]
+    touched = [(episode, old_turns) for episode, old_turns in touched if len(episode.turns) > old_turns]
+    pieces = [replace(episode, turns=episode.turns[old_turns:]) for episode, old_turns in touched]
+    return [episode for episode, _ in touched], pieces

@@ -14,6 +14,7 @@ from huggingface_hub import constants
 from IPython.utils.capture import capture_output
 
 from llmrl_nb.agent import Agent
+from llmrl_nb.agent.modes import Direct
 from llmrl_nb.checks import check_count
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.model.loading import quietly
@@ -33,7 +34,7 @@ class TRLBridge:
         from datasets import Dataset
 
         check_count("episodes", episodes)
-        if agent.mode == "choose":
+        if not agent.mode_for(task).writes:
             raise ValueError("TRL trains written replies. Give an agent with mode='direct' or 'reason'.")
         for option in ("calculator", "stepwise"):
             if task.settings.get(option):
@@ -53,10 +54,11 @@ class TRLBridge:
     def reward(self, completions: Sequence[str], seed: Sequence[int], **_: Any) -> list[float]:
         """What each reply earns in its own episode, less the penalty if it is invalid."""
         rewards = []
-        for reply, own in zip(completions, seed, strict=True):
-            seen = Game(self.task, Episode(own)).episode.observation
-            line = reply.split("\n")[0] if self.agent.mode == "direct" and self.task.choices(seen) else reply
-            rewards.append(self._play(own, self.agent.parse(self.task, line, seen)))
+        ends_at_newline = isinstance(self.agent.mode_for(self.task), Direct)
+        for reply, episode_seed in zip(completions, seed, strict=True):
+            seen = Game(self.task, Episode(episode_seed)).episode.observation
+            text = reply.split("\n")[0] if ends_at_newline and self.task.choices(seen) else reply
+            rewards.append(self._play(episode_seed, self.agent.parse(self.task, text, seen)))
         return rewards
 
     def _play(self, seed: int, action: Any) -> float:

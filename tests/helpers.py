@@ -14,7 +14,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
 
 import llmrl_nb as rl
-from llmrl_nb.runs.recorder import Recorder
+from llmrl_nb.learning.batch import Batch
+from llmrl_nb.training.loop import Loop
 
 ROOT = Path(__file__).resolve().parents[1]
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -124,6 +125,15 @@ def assert_clean(notebook):
     assert "jupyter.widget" not in json.dumps(outputs)
 
 
+def prepared(learner, episodes):
+    """The batch that the learner would take its steps on."""
+    return learner.prepare(Batch.of(episodes, learner.algorithm.credit(episodes)))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def weights(agent):
     return torch.cat([weight.detach().flatten().cpu() for weight in agent.parameters()])
 
@@ -134,15 +144,15 @@ def timeless(run):
 
 @contextmanager
 def stopping_at(update):
-    """Interrupt training, as the kernel's stop button does, just after it has logged `update`."""
-    log = Recorder.log
+    """Interrupt training, as the kernel's stop button does, just after `update`."""
+    one_update = Loop._one_update
 
-    def log_then_stop(self, metrics):
-        log(self, metrics)
-        if self.state["update"] == update:
+    def update_then_stop(self, number):
+        one_update(self, number)
+        if number + 1 == update:
             raise KeyboardInterrupt
 
-    with patch.object(Recorder, "log", log_then_stop):
+    with patch.object(Loop, "_one_update", update_then_stop):
         yield
 
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llmrl_nb as rl
-from llmrl_nb.baselines import ConstantAgent, RandomAgent
 from llmrl_nb.episodes import Turn
 from llmrl_nb.rollout import Game, evaluation_starts, play, play_horizon, starts
+from llmrl_nb.tasks.players import ConstantAgent, RandomAgent
 
 
 class Stalling:

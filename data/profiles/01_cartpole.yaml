@@ -15,7 +15,12 @@ laptop:
   algorithm.entropy: 0.01
   train.updates: 40
   train.eval_episodes: 100
-  when grpo: {algorithm.gamma: 0.995, algorithm.entropy: 0.003, train.updates: 60}
+  when grpo:
+    algorithm.per: step  # a fall is blamed on the pushes just before it, and not on all 500 alike
+    algorithm.whiten_every: 5  # a better player reaches states that the first measurement never saw
+    algorithm.gamma: 0.995
+    algorithm.entropy: 0.003
+    train.updates: 60
   when ppo: {algorithm.episodes: 32, algorithm.horizon: 256}
   when direct:
     algorithm.episodes: 32

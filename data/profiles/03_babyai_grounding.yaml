@@ -9,6 +9,7 @@ all:
   agent.mode: choose
   algorithm.name: ppo
   algorithm.gamma: 0.9
+  when cloning: {algorithm.gamma: 0.99}  # the default, since cloning has no use for a discount
 smoke:
   task.max_steps: 8
   algorithm.episodes: 8

@@ -43,7 +43,6 @@ gpu:
   agent.history: 4
   agent.instruction: null
   agent.marker: "final answer:"
-  agent.thought_words: 10
   agent.reminder: Your last reply was not in the format that was asked for.
   agent.max_new_tokens: 40
   agent.temperature: 0.7
@@ -64,3 +63,4 @@ gpu:
   train.updates: 200
   train.eval_episodes: 100
   when ppo: {algorithm.horizon: 16, algorithm.lam: 0.95}
+  when reason: {agent.thought_words: 10}

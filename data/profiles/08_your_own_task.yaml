@@ -1,5 +1,5 @@
 # Settings by dotted name. docs/parameters.md explains each, and the order in which these blocks apply.
-own_tasks: [frozenlake]  # a class in the notebook, whose options are checked when its cell runs
+own_tasks: [frozenlake]  # stands for the class in the notebook, whatever that is renamed to
 all:
   task.name: frozenlake
   agent.model: HuggingFaceTB/SmolLM2-135M-Instruct

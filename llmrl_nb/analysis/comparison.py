@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from llmrl_nb.analysis.intervals import mean_interval
 from llmrl_nb.analysis.verdict import verdicts
 from llmrl_nb.checks import check_name
 from llmrl_nb.display.plots import Plot, plot_bands
+from llmrl_nb.evaluation import mean_interval
 from llmrl_nb.runs.arms import Arms, find_arms
 from llmrl_nb.runs.run import Run
 

@@ -7,23 +7,30 @@ from typing import Any
 import torch
 
 from llmrl_nb.agent import Agent
-from llmrl_nb.baselines import RandomAgent
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning.algorithms import Algorithm
-from llmrl_nb.learning.warm_start import STATES_A_STEP
 from llmrl_nb.model.adapters import find_blocks
 from llmrl_nb.model.tree import PrefixTree
 from llmrl_nb.rollout import Game, play, play_horizon, starts
 from llmrl_nb.tasks import Task
+from llmrl_nb.tasks.players import RandomAgent
+from llmrl_nb.training.callbacks import Callback, Training
+from llmrl_nb.training.cloning import STATES_A_STEP
 
 WORTH_SAYING = 60  # seconds
 OVERHEAD = 2.0  # small batches and attention, beside one full pass
 
 
-def announce_estimate(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str, Any]) -> None:
-    if (seconds := estimate(agent, task, algorithm, settings)) >= WORTH_SAYING:
-        about = f"{seconds / 3600:.1f} hours" if seconds > 7200 else f"{seconds / 60:.0f} min"
-        print(f"Rough estimate for this machine: {about}, evaluations included. The progress bar will refine it.")
+class AnnounceEstimate(Callback):
+    """Before a new training that will take a while."""
+
+    def on_start(self, training: Training) -> None:
+        if training.run.checkpoints:
+            return
+        seconds = estimate(training.agent, training.task, training.algorithm, training.run.config["train"])
+        if seconds >= WORTH_SAYING:
+            about = f"{seconds / 3600:.1f} hours" if seconds > 7200 else f"{seconds / 60:.0f} min"
+            print(f"Rough estimate for this machine: {about}, evaluations included. The progress bar will refine it.")
 
 
 def estimate(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str, Any]) -> float:
@@ -35,24 +42,24 @@ def estimate(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str,
     for update in range(2):  # the second shows how much is new each time
         known, batch, episodes = len(ever), PrefixTree(), _random_update(task, algorithm, update)
         moments = [Episode(0, 0, 0, e.turns[:t], turn.observation) for e in episodes for t, turn in enumerate(e.turns)]
-        prompts = {agent.prompt(task, moment).ids for moment in moments}
+        prompts = {prompt.ids for prompt in agent.prompts_that_fit(task, moments).values()}
         for ids in prompts:
             ever.add(ids), batch.add(ids)
-    replies = 0 if agent.mode == "choose" else len(prompts) if task.actions else len(moments)
+    replies = 0 if not agent.mode_for(task).writes else len(prompts) if task.actions else len(moments)
     written = replies * agent.token_limit(task) / 2
     playing = (len(ever) - known) * (1 - upper) + len(batch) * upper + written * (1 + head)
     passes = 2 * algorithm.epochs + bool(algorithm.max_kl) + bool(algorithm.kl)
     learning = (len(batch) * upper + written * (upper + head)) * passes
-    steps = task.max_steps / 4 if getattr(algorithm, "horizon", None) else len(moments) / len(episodes)
+    steps = task.max_steps / 4 if algorithm.horizon else len(moments) / len(episodes)
     evaluating = playing * settings["eval_episodes"] * steps / len(moments)
-    warming = STATES_A_STEP * settings["warm_start"] * (playing + learning) / len(prompts)
+    warming = STATES_A_STEP * settings["warm_start"] * (playing + learning) / max(len(prompts), 1)
     tokens = warming + settings["updates"] * (playing + learning) + 2 * evaluating
     return OVERHEAD * _seconds_a_token(agent) * tokens
 
 
 def _random_update(task: Task, algorithm: Algorithm, update: int) -> Sequence[Episode]:
-    count, horizon = algorithm.episodes or task.batch_episodes, getattr(algorithm, "horizon", None)
-    fresh = starts(update, range(count), getattr(algorithm, "group_size", 1))
+    count, horizon = algorithm.episodes or task.batch_episodes, algorithm.horizon
+    fresh = starts(update, range(count), algorithm.group_size)
     if not task.choices(Game(task, fresh[0]).episode.observation):  # no random player: the first turns alone
         return [Episode(0, turns=[Turn(Game(task, episode).episode.observation, "")]) for episode in fresh]
     if horizon:

@@ -10,10 +10,12 @@ import numpy as np
 import torch
 
 from llmrl_nb.agent import Agent
+from llmrl_nb.agent.prompts import split_reply
 from llmrl_nb.episodes import Episode, Turn
-from llmrl_nb.prompts import split_reply
 from llmrl_nb.tasks import Task
+from llmrl_nb.training.callbacks import Callback, Training
 
+TURNS_PROBED_IN_TRAINING = 8
 FILLER = set(re.findall(r"\w+", "i ll will should must need to so let s me now go move turn the a next action is then"))
 
 
@@ -50,7 +52,7 @@ class Mind:
             for turn, thought in pairs
         ]
         self.agent.model.check_length(max(len(prompt) + max(map(len, names)) for prompt, names in choices))
-        return [np.exp(own).tolist() for own, _ in self.agent.model.choose(choices, self.agent.temperature)]
+        return [np.exp(policy).tolist() for policy, _ in self.agent.model.choose(choices, self.agent.temperature)]
 
     def _written(self, turn: Turn, thought: str) -> tuple[int, ...]:
         return self.agent.chat.continuation(turn.prompt, f"{thought} {self.agent.marker}".lstrip())
@@ -58,7 +60,7 @@ class Mind:
 
 def probe_thoughts(agent: Agent, task: Task, episodes: Sequence[Episode], sample: int = 64) -> dict[str, Any]:
     """Every probe, on the episodes' valid replies. Those that run the model use `sample` turns."""
-    if agent.mode != "reason":
+    if not agent.mode_for().thinks:
         raise ValueError(f"An agent in {agent.mode} mode has no thoughts to probe. Use one with mode='reason'.")
     turns = [turn for episode in episodes for turn in episode.turns if turn.action is not None]
     pairs = [(turn, split_reply(turn.reply, agent.marker)[0]) for turn in turns]
@@ -75,6 +77,13 @@ def probe_thoughts(agent: Agent, task: Task, episodes: Sequence[Episode], sample
     return figures
 
 
+class ProbeThoughts(Callback):
+    """Adds the probes to each update's metrics, under the weights that wrote the thoughts."""
+
+    def on_episodes(self, training: Training) -> None:
+        training.metrics |= probe_thoughts(training.agent, training.task, training.episodes, TURNS_PROBED_IN_TRAINING)
+
+
 def content(task: Task, pairs: Sequence[tuple[Turn, str]]) -> dict[str, Any]:
     """The probes that read the text alone."""
     words = [re.findall(r"\w+", thought.casefold()) for _, thought in pairs]
@@ -83,7 +92,7 @@ def content(task: Task, pairs: Sequence[tuple[Turn, str]]) -> dict[str, Any]:
     return {
         "thought_words": fmean(map(len, words)),
         "thought_variety": len(set(map(tuple, words))) / len(words),
-        "thought_restates": fmean(set(own) <= action | FILLER for own, action in zip(words, actions, strict=True)),
+        "thought_restates": fmean(set(said) <= action | FILLER for said, action in zip(words, actions, strict=True)),
         "thought_true": fmean(checked) if checked else None,
         "thought_unchecked": 1 - len(checked) / len(pairs),
     }
@@ -93,11 +102,11 @@ def influence(thinker: Thinker, pairs: Sequence[tuple[Turn, str]]) -> dict[str, 
     """The probes that intervene. In a swap, each turn gets the thought of the turn before it in `pairs`."""
     swapped = [(turn, pairs[index - 1][1]) for index, (turn, _) in enumerate(pairs)]
     blanked = [(turn, "") for turn, _ in pairs]
-    own = thinker.action_odds(pairs)
+    unchanged = thinker.action_odds(pairs)
 
     def moved(changed: Sequence[tuple[Turn, str]]) -> float:  # total variation: 0 is unmoved, and 1 is disjoint
         return fmean(
-            np.abs(np.subtract(a, b)).sum() / 2 for a, b in zip(own, thinker.action_odds(changed), strict=True)
+            np.abs(np.subtract(a, b)).sum() / 2 for a, b in zip(unchanged, thinker.action_odds(changed), strict=True)
         )
 
     return {

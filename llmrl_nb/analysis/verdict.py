@@ -1,6 +1,7 @@
 """Whether one arm beats another. The unit of evidence is a training seed, never an episode."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -10,6 +11,7 @@ from scipy import stats
 
 FEWEST_SEEDS = 3
 LEVEL = 0.05
+ROUNDING = 1e-12  # scores that are closer than this count as equal
 
 
 @dataclass
@@ -40,30 +42,40 @@ def verdicts(scores: Mapping[str, Mapping[int, float]]) -> list[Verdict]:
 
     Holm's correction keeps the chance of any false "better" among equal arms to about 5% in all.
     """
-    found = [_test(*pair, scores) for pair in combinations(scores, 2)]
-    tested = sorted((verdict for verdict in found if not math.isnan(verdict.p)), key=lambda verdict: verdict.p)
-    highest = 0.0
+    all_verdicts = [_test(*pair, scores) for pair in combinations(scores, 2)]
+    tested = sorted((verdict for verdict in all_verdicts if not math.isnan(verdict.p)), key=lambda verdict: verdict.p)
+    highest_p = 0.0
     for rank, verdict in enumerate(tested):
-        verdict.p = highest = min(max(highest, verdict.p * (len(tested) - rank)), 1.0)
+        corrected_p = verdict.p * (len(tested) - rank)
+        highest_p = min(max(highest_p, corrected_p), 1.0)
+        verdict.p = highest_p
         verdict.outcome = "better" if verdict.p < LEVEL else "no clear difference"
-    return found
+    return all_verdicts
 
 
 def _test(first: str, second: str, scores: Mapping[str, Mapping[int, float]]) -> Verdict:
     """A t test: paired if the arms share enough seeds, since those share their evaluation episodes, else Welch's."""
-    shared = sorted(scores[first].keys() & scores[second].keys())
-    paired = len(shared) >= FEWEST_SEEDS
-    a, b = (np.array([scores[arm][seed] for seed in (shared if paired else scores[arm])]) for arm in (first, second))
-    if a.mean() < b.mean():
-        first, second, a, b = second, first, b, a
-    verdict = Verdict(first, second, "too few seeds to tell", float(a.mean() - b.mean()))
-    if min(len(a), len(b)) >= FEWEST_SEEDS:
-        samples = [a - b] if paired else [a, b]
-        variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples]) + 1e-24
-        freedom = variances.sum() ** 2 / (variances**2 / [len(sample) - 1 for sample in samples]).sum()
-        error = math.sqrt(variances.sum())
-        half = float(stats.t.ppf(1 - LEVEL / 2, freedom)) * error
-        verdict.interval = verdict.difference - half, verdict.difference + half
-        verdict.p = float(2 * stats.t.sf(verdict.difference / error, freedom))
-        verdict.basis = f"{len(a)} paired seeds" if paired else f"{len(a)} and {len(b)} seeds"
+    shared_seeds = sorted(scores[first].keys() & scores[second].keys())
+    paired = len(shared_seeds) >= FEWEST_SEEDS
+    higher, lower = (
+        np.array([scores[arm][seed] for seed in (shared_seeds if paired else scores[arm])]) for arm in (first, second)
+    )
+    if higher.mean() < lower.mean():
+        first, second = second, first
+        higher, lower = lower, higher
+    verdict = Verdict(first, second, "too few seeds to tell", float(higher.mean() - lower.mean()))
+    if min(len(higher), len(lower)) < FEWEST_SEEDS:
+        return verdict
+
+    verdict.basis = f"{len(higher)} paired seeds" if paired else f"{len(higher)} and {len(lower)} seeds"
+    variation = np.ptp(higher - lower) if paired else np.ptp(higher) + np.ptp(lower)
+    if variation < ROUNDING:  # the t statistic would divide by 0
+        verdict.interval = verdict.difference, verdict.difference
+        verdict.p = float(verdict.difference < ROUNDING)
+        return verdict
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # one arm alone may well be constant
+        result = stats.ttest_rel(higher, lower) if paired else stats.ttest_ind(higher, lower, equal_var=False)
+    low, high = result.confidence_interval(1 - LEVEL)
+    verdict.interval = float(low), float(high)
+    verdict.p = float(result.pvalue)
     return verdict

@@ -47,8 +47,11 @@ class DRRN(SmallLearner):
         check_number("reward_scale", self.reward_scale, zero=False)
         check_count("history", self.history, least=0)
 
+    def ignored_settings(self) -> tuple[str, ...]:
+        return "length_cost", "clip", "entropy"
+
     def build(self, task: Task) -> nn.Module:
-        self.replay: deque[tuple[str, int, float, str, bool]] = deque(maxlen=500_000)
+        self.memory: deque[tuple[str, int, float, str, bool]] = deque(maxlen=500_000)
         return QNetwork()
 
     def text(self, task: Task, past: list[Turn], seen: Any) -> str:
@@ -60,7 +63,7 @@ class DRRN(SmallLearner):
     @torch.no_grad()
     def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]:
         q = self.network([self.text(task, e.turns, e.observation) for e in episodes], task.actions)
-        return [decide(episode, own, greedy) for episode, own in zip(episodes, q.log_softmax(-1), strict=True)]
+        return [decide(*pair, greedy) for pair in zip(episodes, q.log_softmax(-1), strict=True)]
 
     def learn(self, task: Task, whole: list[Episode], pieces: list[Episode], seed: int) -> dict[str, float]:
         for episode, piece in zip(whole, pieces, strict=True):
@@ -69,10 +72,10 @@ class DRRN(SmallLearner):
             texts = [self.text(task, episode.turns[:step], seen[step]) for step in steps]
             for n, (turn, reward) in enumerate(zip(piece.turns, piece.learning_rewards, strict=True)):
                 over = episode.terminated and turn is piece.turns[-1]  # a time limit is not an end
-                self.replay.append((texts[n], turn.action or 0, reward * self.reward_scale, texts[n + 1], over))
+                self.memory.append((texts[n], turn.action or 0, reward * self.reward_scale, texts[n + 1], over))
         rng, errors = random.Random(seed), []
         for _ in range(self.epochs * self.minibatches):
-            now, actions, rewards, later, ends = zip(*rng.choices(self.replay, k=BATCH), strict=True)
+            now, actions, rewards, later, ends = zip(*rng.choices(self.memory, k=BATCH), strict=True)
             with torch.no_grad():
                 best = self.network(later, task.actions).amax(dim=1)
             targets = torch.tensor(rewards) + self.gamma * best * ~torch.tensor(ends)

@@ -32,6 +32,9 @@ class SmallLearner(Algorithm):
         if self.kl or self.max_kl or self.whiten or not (self.lr and self.episodes and self.horizon):
             raise ValueError(f"{type(self).__name__} needs lr, episodes and horizon, and has no kl, max_kl or whiten.")
 
+    def ignored_settings(self) -> tuple[str, ...]:
+        return ("length_cost",)
+
     def start(self, task: Task, seed: int) -> None:
         """Begin with new random weights."""
         with torch.random.fork_rng(devices=[]):
@@ -68,7 +71,7 @@ class Reader(nn.Module):
         rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
         ids = [_word_ids(text) for text in rows]
         states, _ = self.gru(self.embed(pad_sequence(ids, batch_first=True)))
-        return states[range(len(ids)), [len(own) - 1 for own in ids]][[rows[text] for text in texts]]
+        return states[range(len(ids)), [len(words) - 1 for words in ids]][[rows[text] for text in texts]]
 
 
 @lru_cache(maxsize=20_000)

@@ -60,10 +60,10 @@ class ActorCritic(nn.Module):
     def forward(self, runs: Sequence[Sequence[Turn]], state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Runs of turns, and states [runs, 2, WIDTH] -> log-policy [turns, actions], values [turns], last states."""
         seen = [turn.observation for run in runs for turn in run]
-        cells = torch.tensor(np.array([own["image"] for own in seen])).long()
+        cells = torch.tensor(np.array([each["image"] for each in seen])).long()
         planes = torch.cat([nn.functional.one_hot(cells[..., i], n) for i, n in enumerate(CODES)], dim=-1)
         planes[..., 1:] *= cells[..., :1] > 1  # an empty cell is all zeros, so that the few objects stand out
-        x, goal = self.eyes(planes.permute(0, 3, 1, 2).float()), self.goal([own["mission"] for own in seen])
+        x, goal = self.eyes(planes.permute(0, 3, 1, 2).float()), self.goal([each["mission"] for each in seen])
         for film in self.films:
             x = film(x, goal)
         lengths = [len(run) for run in runs]
@@ -97,7 +97,7 @@ class SymbolicPPO(SmallLearner):
         blank = torch.zeros(2, WIDTH)
         before = torch.stack([getattr(e.turns[-1], "after", blank) if e.turns else blank for e in episodes])
         log_policy, values, after = self.network([[Turn(e.observation, None)] for e in episodes], before)
-        turns = [decide(episode, own, greedy, Remembering) for episode, own in zip(episodes, log_policy, strict=True)]
+        turns = [decide(*pair, greedy, Remembering) for pair in zip(episodes, log_policy, strict=True)]
         for turn, *parts in zip(turns, values.tolist(), before, after, strict=True):
             turn.value, turn.before, turn.after = parts
         return turns
@@ -116,7 +116,7 @@ class SymbolicPPO(SmallLearner):
                 new = log_policy[range(len(turns)), [turn.action for turn in turns]]
                 advantages, targets = torch.cat([credits[index] for index in part], dim=1)
                 actor = self.loss(new, torch.tensor([turn.log_probs[0] for turn in turns]), advantages)
-                spread, critic = entropy(log_policy).mean(), losses.value_error(values, targets)
-                self.descend((actor + self.value_weight * critic).mean() - self.entropy * spread)
-                entropies.append(spread.item())
+                mean_entropy, critic = entropy(log_policy).mean(), losses.value_error(values, targets)
+                self.descend((actor + self.value_weight * critic).mean() - self.entropy * mean_entropy)
+                entropies.append(mean_entropy.item())
         return {"entropy": fmean(entropies)}

@@ -1,9 +1,7 @@
 """A progress bar with the time left, warnings as they arise and, in a notebook, a curve that grows as training goes."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+import warnings
 
 from IPython.display import HTML, display
 from tqdm import tqdm
@@ -12,57 +10,94 @@ from llmrl_nb.analysis.diagnosis import diagnose
 from llmrl_nb.display.kernel import kernel
 from llmrl_nb.display.plots import plot
 from llmrl_nb.runs.run import Run
+from llmrl_nb.training.callbacks import Callback, Training
 
 REDRAW_SECONDS = 4
 
 
-@contextmanager
-def showing_progress(run: Run) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """Yields a function that takes each row of metrics. Each cause that `diagnose` finds is told once."""
-    total, told = run.config["train"]["updates"], set()
+class ShowProgress(Callback):
+    """Each cause that `diagnose` finds is told once."""
 
-    def warn(say: Callable[[str], None]) -> None:
-        for finding in diagnose(run):
-            if finding.cause not in told:
-                told.add(finding.cause)
-                say(f"After update {len(run.metrics)}: {finding}")
+    def on_start(self, training: Training) -> None:
+        self.causes_told: set[str] = set()
+        self.display = _InNotebook(training) if kernel() else _InTerminal(training)
 
-    if not kernel():
-        with tqdm(total=total, initial=len(run.metrics), unit="update") as bar:
+    def on_record(self, training: Training) -> None:
+        self.display.advance()
+        for finding in diagnose(training.run):
+            if finding.cause not in self.causes_told:
+                self.causes_told.add(finding.cause)
+                self.display.say(f"After update {training.update}: {finding}")
 
-            def advance(row: dict[str, Any]) -> None:
-                bar.set_postfix(mean_return=row["mean_return"], refresh=False)
-                bar.update()
-                warn(bar.write)
-
-            yield advance
-        return
-    # Plain outputs, updated in place: unlike widgets, they work while the cell is busy and survive saving.
-    line, curve = display(_bar(run, total), display_id=True), display(plot(run), display_id=True)
-    drawn = time.monotonic()
-
-    def redraw(_: dict[str, Any]) -> None:
-        nonlocal drawn
-        line.update(_bar(run, total))
-        warn(print)
-        if time.monotonic() - drawn > REDRAW_SECONDS:
-            curve.update(plot(run))
-            drawn = time.monotonic()
-
-    try:
-        yield redraw
-    finally:
-        line.update(_bar(run, total))
-        curve.update(plot(run))
+    def on_end(self, training: Training) -> None:
+        self.display.close()
 
 
-def _bar(run: Run, total: int) -> HTML:
-    metrics = run.metrics
+class TellOfTies(Callback):
+    """Says so, once, when no episode of an update scored differently from the others of its group."""
+
+    has_told = False
+
+    def on_update(self, training: Training) -> None:
+        if self.has_told or training.metrics.get("zero_advantage") != 1:
+            return
+        self.has_told = True
+        message = (
+            f"In update {training.update} every group tied, so the rewards taught nothing. Penalties, the KL term and "
+            "the entropy bonus still apply. Unless the task is solved, raise group_size or the temperature."
+        )
+        if kernel():  # where a warning would show a path and a line of this file
+            print(message)
+        else:
+            warnings.warn(message, stacklevel=1)
+
+
+class _InTerminal:
+    def __init__(self, training: Training) -> None:
+        self.training = training
+        self.bar = tqdm(total=training.run.config["train"]["updates"], initial=training.update, unit="update")
+
+    def advance(self) -> None:
+        self.bar.set_postfix(mean_return=self.training.metrics["mean_return"], refresh=False)
+        self.bar.update()
+
+    def say(self, text: str) -> None:
+        self.bar.write(text)
+
+    def close(self) -> None:
+        self.bar.close()
+
+
+class _InNotebook:
+    """Plain outputs, updated in place: unlike widgets, they work while the cell is busy and survive saving."""
+
+    def __init__(self, training: Training) -> None:
+        self.run = training.run
+        self.bar = display(_bar(self.run), display_id=True)
+        self.curve = display(plot(self.run), display_id=True)
+        self.drawn_at = time.monotonic()
+
+    def advance(self) -> None:
+        self.bar.update(_bar(self.run))
+        if time.monotonic() - self.drawn_at > REDRAW_SECONDS:
+            self.curve.update(plot(self.run))
+            self.drawn_at = time.monotonic()
+
+    def say(self, text: str) -> None:
+        print(text)
+
+    def close(self) -> None:
+        self.bar.update(_bar(self.run))
+        self.curve.update(plot(self.run))
+
+
+def _bar(run: Run) -> HTML:
+    metrics, total = run.metrics, run.config["train"]["updates"]
     done, text = len(metrics), "starting"
     if done:
         seconds = metrics["seconds"]
         text = f"{tqdm.format_interval(seconds.iloc[-1])} of training"
-        if done < total:
+        if done < total and not run.finished:
             pace = seconds.diff().tail(5).mean() if done > 1 else seconds.iloc[0]
             text += f", about {tqdm.format_interval(pace * (total - done))} left"
         elif not run.finished:

@@ -1,1 +1,1 @@
-"""Credit, losses, algorithms and the one training loop."""
+"""Reinforcement learning as a textbook gives it: credit, batches, losses, algorithms, an update and a loop."""

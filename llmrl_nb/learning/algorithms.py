@@ -1,53 +1,88 @@
-"""An algorithm is a way of giving credit, plus a loss."""
+"""An algorithm is a way of giving credit to turns, and an objective that turns that credit into a gradient.
+
+In the docstrings, pi is the policy, pi_old is the policy that played the batch, and ratio = pi / pi_old.
+Every algorithm here departs from its paper in three ways, each of which can be switched off: an entropy bonus
+(`entropy`), a trust region around each update (`max_kl`), and Adam's steps in whitened coordinates (`whiten`).
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from llmrl_nb.agent import Agent
-from llmrl_nb.checks import check_count, check_name, check_number
+from llmrl_nb.checks import as_flag, check_count, check_name, check_number
 from llmrl_nb.episodes import Episode
 from llmrl_nb.learning import credit, losses
-from llmrl_nb.learning.credit import Array
+from llmrl_nb.learning.batch import Batch
+from llmrl_nb.learning.credit import Array, Credit
+from llmrl_nb.learning.settings import Settings
+from llmrl_nb.model.scoring import Scores
 from llmrl_nb.rollout import Player
 
-
-class Credit(NamedTuple):
-    advantages: Array  # [turns], episode after episode
-    targets: Array | None = None  # [turns], for the critic, if there is one
+Group = list[Episode]  # episodes that were played from the same start
+TIE_TOLERANCE = 1e-9  # sums of the same rewards in another order may differ by rounding
+MOST_LOGRATIO = 20.0  # keeps the ratio of a whole long reply finite
 
 
 @dataclass(kw_only=True)
-class Algorithm:
-    """The settings that every algorithm has. docs/parameters.md explains each."""
-
-    episodes: int | None = None  # an update; None is the task's own figure
-    gamma: float = 0.99
-    lr: float | None = None  # None is 5e-4 for LoRA and 1e-5 for all weights
-    epochs: int = 1
-    minibatches: int = 4
-    clip: float = 0.2
-    entropy: float = 0.02
-    kl: float = 0.0
-    kl_target: float | None = None
-    refresh: int | None = None
-    length_cost: float = 0.0
-    max_kl: float | None = 0.03
-    max_grad_norm: float = 1.0
-    whiten: bool = True
-    unreported: ClassVar[tuple[str, ...]] = ()  # metrics that would mislead
-
-    def player(self, agent: Agent) -> Player:
-        """Who plays the training episodes."""
-        return agent
+class Algorithm(Settings):
+    """Subclass this and write `credit`. To change what is minimised, write `loss` or the whole `objective`."""
 
     def credit(self, episodes: list[Episode]) -> Credit | Sequence[float]:
         """An advantage for each turn, episode after episode. With a critic, a Credit that holds its targets too."""
         raise NotImplementedError
+
+    def select(self, groups: list[Group]) -> list[Group]:
+        """The groups that are worth learning from."""
+        return groups
+
+    def objective(self, scores: Scores, batch: Batch) -> Tensor:
+        """The number to minimise. `scores` are the present policy's, each [turns, tokens].
+
+        A minibatch may arrive in parts, so average with the batch's own `mean_over_` methods, never with `.mean()`.
+        """
+        token_losses = self.policy_loss(scores, batch) - self.entropy * scores.entropy
+        if batch.reference_log_probs is not None and not self.nested:  # nested credit has charged for the KL already
+            kl = losses.kl_penalty(scores.log_probs, batch.old_log_probs, batch.reference_log_probs)
+            token_losses = token_losses + self.kl * kl
+        value_loss = batch.mean_over_targets(losses.value_error(scores.values, batch.targets))
+        return self.average(token_losses, batch) + self.value_weight * value_loss
+
+    def policy_loss(self, scores: Scores, batch: Batch) -> Tensor:
+        """[turns, tokens]: `loss`, applied to the batch's decisions."""
+        log_probs = self.log_probs_for_ratio(scores, batch)[batch.mask]
+        decision_losses = self.loss(log_probs, batch.old_log_probs[batch.mask], batch.advantages[batch.mask])
+        check_shape(f"{type(self).__name__}.loss", decision_losses, log_probs.shape, "a number for each decision")
+        return batch.padded(decision_losses)
+
+    def loss(self, log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
+        """Each argument is [decisions], and so is the result."""
+        return losses.clipped(log_probs, old_log_probs, advantages, *self.clip_range)
+
+    @property
+    def clip_range(self) -> tuple[float, float]:
+        """How far the ratio may fall below 1, and rise above it."""
+        return self.clip, self.clip
+
+    def log_probs_for_ratio(self, scores: Scores, batch: Batch) -> Tensor:
+        """[turns, tokens]: the numerator of each token's ratio, as a logarithm."""
+        return scores.log_probs
+
+    def average(self, token_losses: Tensor, batch: Batch) -> Tensor:
+        """[turns, tokens] -> []"""
+        return batch.mean_over_tokens(token_losses)
+
+    def adjust(self, batch: Batch) -> Batch:
+        """The batch to learn from, once it has its credit. Here a reply pays for being longer than the average."""
+        lengths = batch.lengths.float()
+        batch.penalties = batch.penalties + self.length_cost * (lengths - lengths.mean())
+        return batch
 
     @property
     def nested(self) -> bool:
@@ -57,46 +92,28 @@ class Algorithm:
     def nest(self, returns: Array, values: Sequence[Sequence[float]], costs: Sequence[Any]) -> Credit:
         raise NotImplementedError
 
-    def loss(self, log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
-        return losses.clipped(log_probs, old_log_probs, advantages, self.clip)
+    def player(self, agent: Agent) -> Player:
+        """Who plays the training episodes."""
+        return agent
 
-    def __new__(cls, **settings: Any) -> Self:
-        for name in settings:
-            check_name(f"{cls.__name__} setting", name, [field.name for field in fields(cls)])
-        return super().__new__(cls)
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is None and name in ("episodes", "horizon", "lr", "kl_target", "max_kl", "refresh", "replayed"):
-                continue
-            if name in ("episodes", "epochs", "minibatches", "horizon", "refresh", "replayed"):
-                check_count(name, value)
-            elif name in ("gamma", "lam", "token_lam"):
-                check_number(name, value, most=1)
-            elif name in ("lr", "clip", "entropy", "kl", "kl_target", "max_kl", "max_grad_norm", "value_weight"):
-                check_number(name, value)
-        check_number("length_cost", self.length_cost)
-        if self.refresh and not self.kl:
-            raise ValueError("refresh renews the reference of the KL penalty. Set kl above 0 too.")
-        if self.kl_target is not None and not (self.kl and self.kl_target):
-            raise ValueError("kl_target adapts the KL coefficient from its first value. Set both kl and it above 0.")
+    @property
+    def needs_last_values(self) -> bool:
+        """Whether to fill in `episode.last_value`. A `credit` method of the user's own may read it too."""
+        return self.has_critic or not type(self).credit.__module__.startswith("llmrl_nb.")
 
 
 @dataclass(kw_only=True)
 class REINFORCE(Algorithm):
-    """A turn's credit is the return that followed it, standardised over the batch, whose mean is the baseline.
+    """REINFORCE (Williams, 1992): maximise the mean of A * log pi, where A is the return that followed a turn.
 
+    Here the returns are standardised over the batch, so that their mean is the baseline. The loss is -ratio * A,
+    which has the same gradient at the first step, and stays correct when a batch is used for several.
     With `replay`, so many earlier turns are kept, and `replayed` of them (None: as many as are new) join each update.
     """
 
     replay: int = 0
     replayed: int | None = None
     max_ratio: float = 2.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("replay", self.replay, least=0)
-        check_number("max_ratio", self.max_ratio, zero=False)
 
     def credit(self, episodes: list[Episode]) -> Credit:
         returns = [credit.returns(episode.learning_rewards, self.gamma) for episode in episodes]
@@ -107,39 +124,28 @@ class REINFORCE(Algorithm):
             return losses.corrected(log_probs, old_log_probs, advantages, self.max_ratio)
         return losses.policy_gradient(log_probs, old_log_probs, advantages)
 
-
-@dataclass(kw_only=True)
-class GRPO(Algorithm):
-    """Play each start `group_size` times, and compare within the group, `per` "episode" or "step"."""
-
-    group_size: int = 8
-    per: str = "episode"
-
-    def credit(self, episodes: list[Episode]) -> Credit:
-        compare = credit.group_episode_credit if self.per == "episode" else credit.group_step_credit
-        advantages = []
-        for _, group in groupby(episodes, key=lambda episode: episode.group):
-            advantages += compare([credit.returns(episode.learning_rewards, self.gamma) for episode in group])
-        return Credit(np.concatenate(advantages))
+    def ignored_settings(self) -> tuple[str, ...]:
+        return ("clip",) if self.replay else ("clip", "replayed", "max_ratio")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_name("kind of GRPO credit", self.per, ("episode", "step"))
-        if self.group_size == 1:
-            raise ValueError("A group of one has nothing to be compared with. Set group_size to 2 or more.")
-        check_count("group_size", self.group_size, least=2)
-        if self.episodes and self.episodes % self.group_size:
-            raise ValueError(f"Make episodes ({self.episodes}) a multiple of group_size ({self.group_size}).")
+        check_count("replay", self.replay, least=0)
+        check_number("max_ratio", self.max_ratio, zero=False)
 
 
 @dataclass(kw_only=True)
 class PPO(Algorithm):
-    """A critic says what was expected. With a `horizon`, an update plays so many steps in each of `episodes` games.
+    """Proximal policy optimisation (Schulman et al., 2017): maximise the mean of min(ratio * A, clip(ratio) * A).
+
+    A comes from GAE and a critic, which is trained on its squared error. Here the critic is a linear head on the
+    policy's own model, and A is standardised over the whole batch. With a `horizon`, an update plays so many steps
+    in each of `episodes` games.
 
     `per`: a reply's tokens share the credit of their "step", or each "token" gets its own by nested GAE.
     "bandit" is nested too, but every step is paid its episode's whole return.
     """
 
+    has_critic = True
     lam: float = 0.95
     value_weight: float = 0.1
     horizon: int | None = None
@@ -147,16 +153,16 @@ class PPO(Algorithm):
     token_lam: float = 0.98
 
     def credit(self, episodes: list[Episode]) -> Credit:
-        advantages, values = [], []
-        for episode in episodes:
-            values.append([turn.value for turn in episode.turns])
-            last_value = 0.0 if episode.terminated else episode.last_value
-            if self.per == "bandit":
-                advantages.append(sum(episode.learning_rewards) - np.array(values[-1]))
-            else:
-                advantages.append(credit.gae(episode.learning_rewards, values[-1], last_value, self.gamma, self.lam))
-        flat = np.concatenate(advantages)
-        return Credit(credit.standardise(flat), targets=flat + np.concatenate(values))
+        advantages = np.concatenate([self._episode_advantages(episode) for episode in episodes])
+        values = np.array([turn.value for episode in episodes for turn in episode.turns])
+        return Credit(credit.standardise(advantages), targets=advantages + values)
+
+    def _episode_advantages(self, episode: Episode) -> Array:
+        values = [turn.value for turn in episode.turns]
+        if self.per == "bandit":
+            return sum(episode.learning_rewards) - np.array(values)
+        last_value = 0.0 if episode.terminated else episode.last_value
+        return credit.gae(episode.learning_rewards, values, last_value, self.gamma, self.lam)
 
     @property
     def nested(self) -> bool:
@@ -164,9 +170,12 @@ class PPO(Algorithm):
 
     def nest(self, returns: Array, values: Sequence[Sequence[float]], costs: Sequence[Any]) -> Credit:
         """returns [turns], and values and costs [turns][tokens] -> credit for each token [decisions]"""
-        each = zip(returns, values, costs, strict=True)
-        flat = np.concatenate([credit.token_credit(*turn, self.token_lam) for turn in each])
-        return Credit(credit.standardise(flat), targets=flat + np.concatenate(values))
+        turns = zip(returns, values, costs, strict=True)
+        advantages = np.concatenate([credit.token_credit(*turn, self.token_lam) for turn in turns])
+        return Credit(credit.standardise(advantages), targets=advantages + np.concatenate(values))
+
+    def ignored_settings(self) -> tuple[str, ...]:
+        return {"step": ("token_lam",), "bandit": ("gamma", "lam")}.get(self.per, ())
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -175,4 +184,118 @@ class PPO(Algorithm):
             raise ValueError("Bandit credit needs whole episodes. Set horizon to None.")
 
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": PPO, "grpo": GRPO, "reinforce": REINFORCE}
+@dataclass(kw_only=True)
+class GRPO(Algorithm):
+    """Group relative policy optimisation (Shao et al., 2024): PPO's clipped loss, with a group in place of a critic.
+
+    Each start is played `group_size` times, and A = (return - the group's mean) / the group's standard deviation.
+    The paper averages the loss over each reply first and has a KL penalty. By default, this averages over all
+    tokens and has none. With `per="step"`, each turn's own return is compared, and not its episode's.
+
+    The settings after `per` are the ways in which later papers depart from it. See variants.py.
+    """
+
+    group_size: int = 8
+    per: str = "episode"
+    group_baseline: str = "mean"  # or "leave_one_out"
+    divide_by_std: bool = True
+    average_over: str = "token"  # or "reply" or "constant"
+    clip_high: float | None = None  # None is `clip`
+    ratio_per: str = "token"  # or "reply_mean" or "reply_sum"
+    redraws: int = 0
+    mask_cut_off: bool = False
+    cut_off_penalty: float = 0.0
+
+    def credit(self, episodes: list[Episode]) -> Credit:
+        return Credit(np.concatenate([self._group_advantages(group) for group in groups_of(episodes)]))
+
+    def _group_advantages(self, group: Group) -> Array:
+        """[turns of the whole group]"""
+        returns = [credit.returns(episode.learning_rewards, self.gamma) for episode in group]
+        if _tied_but_for_time(group):
+            return np.zeros(sum(map(len, returns)))
+        leave_one_out = self.group_baseline == "leave_one_out"
+        compare = partial(credit.relative, leave_one_out=leave_one_out, divide_by_std=self.divide_by_std)
+        give_credit = credit.group_episode_credit if self.per == "episode" else credit.group_step_credit
+        return np.concatenate(give_credit(returns, compare))
+
+    def select(self, groups: list[Group]) -> list[Group]:
+        """With `redraws`, a tied group is left out, unless it holds a penalty to learn from."""
+        if not self.redraws:
+            return groups
+        return [group for group in groups if self._group_advantages(group).any() or self._has_penalty(group)]
+
+    def _has_penalty(self, group: Group) -> bool:
+        turns = [turn for episode in group for turn in episode.turns]
+        return any(turn.penalty or (turn.cut_off and self.cut_off_penalty) for turn in turns)
+
+    def adjust(self, batch: Batch) -> Batch:
+        batch = super().adjust(batch)
+        batch.penalties = batch.penalties + self.cut_off_penalty * batch.tensor([turn.cut_off for turn in batch.turns])
+        if self.mask_cut_off:  # but an invalid reply stays, since its penalty is what teaches the model to finish
+            batch = batch.take([row for row, turn in enumerate(batch.turns) if turn.penalty or not turn.cut_off])
+            batch.counts = batch.counts._replace(tokens=int(batch.mask.sum()))
+        return batch
+
+    @property
+    def clip_range(self) -> tuple[float, float]:
+        return self.clip, self.clip if self.clip_high is None else self.clip_high
+
+    def log_probs_for_ratio(self, scores: Scores, batch: Batch) -> Tensor:
+        if self.ratio_per == "token":
+            return scores.log_probs
+        reply_logratio = (scores.log_probs - batch.old_log_probs).sum(dim=1)  # [turns]
+        if self.ratio_per == "reply_mean":
+            reply_logratio = reply_logratio / batch.lengths
+        # Every token of a reply is given that reply's ratio.
+        return batch.old_log_probs + reply_logratio.clamp(max=MOST_LOGRATIO)[:, None]
+
+    def average(self, token_losses: Tensor, batch: Batch) -> Tensor:
+        if self.average_over == "reply":
+            return batch.mean_over_replies(token_losses)
+        if self.average_over == "constant":
+            return batch.mean_over_constant(token_losses)
+        return batch.mean_over_tokens(token_losses)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_name("kind of GRPO credit", self.per, ("episode", "step"))
+        check_name("group_baseline", self.group_baseline, ("mean", "leave_one_out"))
+        check_name("average_over", self.average_over, ("token", "reply", "constant"))
+        check_name("ratio_per", self.ratio_per, ("token", "reply_mean", "reply_sum"))
+        check_number("clip_high", self.clip_range[1])
+        check_number("cut_off_penalty", self.cut_off_penalty)
+        check_count("redraws", self.redraws, least=0)
+        self.divide_by_std = as_flag("divide_by_std", self.divide_by_std)
+        self.mask_cut_off = as_flag("mask_cut_off", self.mask_cut_off)
+        if self.mask_cut_off and self.cut_off_penalty:
+            raise ValueError(
+                "A reply that is masked cannot be penalised. With cut_off_penalty, set mask_cut_off=False."
+            )
+        if self.group_size == 1:
+            raise ValueError("A group of one has nothing to be compared with. Set group_size to 2 or more.")
+        check_count("group_size", self.group_size, least=2)
+        if self.episodes and self.episodes % self.group_size:
+            raise ValueError(f"Make episodes ({self.episodes}) a multiple of group_size ({self.group_size}).")
+
+
+def groups_of(episodes: Sequence[Episode]) -> list[Group]:
+    return [list(group) for _, group in groupby(episodes, key=lambda episode: episode.group)]
+
+
+def _tied_but_for_time(group: Group) -> bool:
+    """Whether only the discount tells these episodes apart, in a task where it does not matter how long one takes.
+
+    Two lost hands of Blackjack have the returns -1 and -0.99. Standardised, that would look like a large difference.
+    """
+    task = group[0].task
+    if task is None or task.time_counts:
+        return False
+    return bool(np.ptp([sum(episode.learning_rewards) for episode in group]) < TIE_TOLERANCE)
+
+
+def check_shape(method: str, result: object, expected: Sequence[int], meaning: str) -> None:
+    """A tensor of another shape would broadcast or be summed without an error, and train on the wrong thing."""
+    if not torch.is_tensor(result) or result.shape != tuple(expected):
+        returned = f"the shape {tuple(result.shape)}" if torch.is_tensor(result) else f"a {type(result).__name__}"
+        raise ValueError(f"{method} must return {meaning}, as a tensor of shape {tuple(expected)}, not {returned}.")

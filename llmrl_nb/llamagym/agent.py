@@ -14,14 +14,14 @@ from llmrl_nb.agent import Agent as Policy
 from llmrl_nb.checks import check_number
 from llmrl_nb.episodes import Episode, Tokens, Turn
 from llmrl_nb.learning.credit import returns
-from llmrl_nb.learning.update import Learner
-from llmrl_nb.learning.warm_start import clone
 from llmrl_nb.llamagym import keys
 from llmrl_nb.model.adopted import Adopted
 from llmrl_nb.model.chat import Prompt, spaced
 from llmrl_nb.runs import checkpoints
-from llmrl_nb.runs.run import checkpoints_in
 from llmrl_nb.seeds import derive
+from llmrl_nb.training import resume
+from llmrl_nb.training.cloning import clone
+from llmrl_nb.training.learner import Learner
 
 Messages = Sequence[Mapping[str, str]]
 OLD_NAMES = {"ppo/loss/policy": "policy_loss", "ppo/loss/value": "value_loss", "objective/kl": "kl"}
@@ -160,7 +160,8 @@ class Agent:
             turn.log_probs = tuple(known or self.ppo_trainer.log_probs([turn])[0])
         episodes = [Episode(0, turns=[turn], terminated=True) for turn in turns]
         self._counts["batches"] += 1
-        metrics = self.ppo_trainer.update(episodes, self.ppo_config.learning_rate, self._counts["batches"])
+        lr, seed = self.ppo_config.learning_rate, self._counts["batches"]
+        metrics = self.ppo_trainer.update(episodes, lr, seed, on_policy=False)  # the queue may hold older replies
         metrics["mean_score"] = fmean(turn.reward for turn in turns)
         return metrics | {old: metrics.get(new, 0.0) for old, new in OLD_NAMES.items()}
 
@@ -168,22 +169,22 @@ class Agent:
         """Clone (observation, reply) pairs. With random actions in the replies, this teaches their form alone."""
         opening = self.current_episode_messages[:1]
         prompts = [[*opening, {"role": "user", "content": self.format_observation(seen)}] for seen, _ in examples]
-        lessons = [[(self._turn(own, reply), 1.0)] for own, (_, reply) in zip(prompts, examples, strict=True)]
+        lessons = [[(self._turn(prompt, reply), 1.0)] for prompt, (_, reply) in zip(prompts, examples, strict=True)]
         clone(self._policy, lessons, whiten=True, ranks=self.ppo_trainer.ranks)
         self.ppo_trainer = Learner(self._policy, self.ppo_trainer.algorithm)  # the reference is the warmed-up model
 
     def save(self, folder: str | Path) -> None:
         """The weights, the optimiser and the queue. An episode under way is not saved."""
-        done = [int(path.name.split("-")[1]) for path in checkpoints_in(folder)]
+        done = [checkpoints.update_of(path) for path in checkpoints.checkpoints_in(folder)]
         queue = [(*pair, self._odds.get(pair), g) for pair, g in zip(self._queued(), self.current_batch["rewards"])]  # noqa: B905
         state = {"update": max(done, default=0) + 1, "counts": self._counts, "queue": queue}
-        checkpoints.save(Path(folder), self.ppo_trainer, state, [], [])
+        resume.Checkpoint(self.ppo_trainer, resume.Progress(state)).write(Path(folder))
 
     def load(self, folder: str | Path) -> None:
         """Into an agent built with the same model and adapter settings."""
-        if not (saved := max(checkpoints_in(folder), default=None)):
+        if not checkpoints.checkpoints_in(folder):
             raise FileNotFoundError(f"{folder} holds no saved agent. Give the folder that agent.save wrote.")
-        state, _ = checkpoints.restore(saved, self.ppo_trainer)
+        state = resume.restore(checkpoints.last_sound(Path(folder)), self.ppo_trainer).state
         self._counts, queue = state["counts"], state["queue"]
         self._odds = {(_ids(query), _ids(response)): odds for query, response, odds, _ in queue}
         columns = {"queries": 0, "responses": 1, "rewards": 3}

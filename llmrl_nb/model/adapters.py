@@ -95,22 +95,31 @@ def save_weights(tuned: Any, value_head: ValueHead, folder: Path) -> None:
     save_file(value_head.state_dict(), folder / "value_head.safetensors")
 
 
-def load_weights(tuned: Any, value_head: ValueHead, folder: Path) -> None:
-    """Read what `save_weights` wrote. Weights of another shape are refused before any is changed."""
+def read_weights(tuned: Any, folder: Path) -> dict[str, Tensor]:
+    """The adapter or the whole model that `save_weights` wrote. Weights that do not fit `tuned` are refused."""
     lora = isinstance(tuned, PeftModel)
     if lora != (folder / ADAPTER_FILE).exists():
         raise ValueError(f"{folder} holds {'no' if lora else 'a'} LoRA adapter. Match its agent's lora_rank.")
     if lora:
-        saved, own = load_file(folder / ADAPTER_FILE), get_peft_model_state_dict(tuned, save_embedding_layers=False)
+        saved = load_file(folder / ADAPTER_FILE)
+        present = get_peft_model_state_dict(tuned, save_embedding_layers=False)
     else:
-        saved, own = load_network(str(folder), torch.float32).state_dict(), tuned.state_dict()
-    same = {key: tensor.shape for key, tensor in saved.items()} == {key: tensor.shape for key, tensor in own.items()}
-    if not same or (lora and LoraConfig.from_pretrained(str(folder)).lora_alpha != tuned.active_peft_config.lora_alpha):
+        saved = load_network(str(folder), torch.float32).state_dict()
+        present = tuned.state_dict()
+    fits = {key: tensor.shape for key, tensor in saved.items()} == {
+        key: tensor.shape for key, tensor in present.items()
+    }
+    if not fits or (lora and LoraConfig.from_pretrained(str(folder)).lora_alpha != tuned.active_peft_config.lora_alpha):
         raise ValueError(
             f"The weights in {folder} do not fit this agent. Give it the model, lora_rank, lora_alpha and "
             "lora_layers that they were trained with."
         )
-    if lora:
+    return saved
+
+
+def load_weights(tuned: Any, value_head: ValueHead, folder: Path) -> None:
+    saved = read_weights(tuned, folder)
+    if isinstance(tuned, PeftModel):
         set_peft_model_state_dict(tuned, saved)
     else:
         tuned.load_state_dict(saved)

@@ -40,6 +40,7 @@ class Adopted(LanguageModel):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive("weights", seed))
             self._use(model, network, frozen=moves.index(True) if within else 0)
+        self.all_weights = self.weights
 
     def trainable(self, rank: int, alpha: float, layers: int | None, seed: int) -> LanguageModel:
         return self

@@ -34,6 +34,7 @@ class Chat:
         self.tokenizer, self.bare, self.seq2seq = tokenizer, bare, seq2seq
         self.template = PLAIN_TEMPLATE if template == "plain" else template
         self._after = lru_cache(maxsize=4096)(self._tokens_after)  # prompts differ, but their ends repeat
+        self.piece = lru_cache(maxsize=None)(lambda token: str(tokenizer.decode([token])))  # one token's text
 
     def prompt(self, messages: Messages, prefill: str, actions: tuple[str, ...]) -> Prompt:
         text = ("" if self.bare else self.render(messages)) + prefill.rstrip(" ")

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from llmrl_nb.checks import check_count, check_number
+from llmrl_nb import digests
+from llmrl_nb.checks import PromptTooLong, as_flag, check_count, check_number
 from llmrl_nb.episodes import Tokens
 from llmrl_nb.model import adapters, devices, loading, plain, seq2seq, tree
 from llmrl_nb.model.sampling import NOT_FINITE, Reply, Sampler
@@ -30,6 +31,9 @@ class LanguageModel:
     `pretrained=False` keeps the word embeddings alone, and makes the other weights random.
     """
 
+    all_weights: dict[str, Tensor]  # these two are set by `trainable`
+    fresh_digest: str
+
     def __init__(
         self,
         name: str | Path,
@@ -41,7 +45,9 @@ class LanguageModel:
         tuned: bool = True,
         token_budget: int | None = None,
     ) -> None:
+        pretrained = as_flag("pretrained", pretrained)
         self.device = devices.pick_device(device)
+        self.chose_its_dtype = dtype == "auto"
         self.dtype = devices.pick_dtype(dtype, self.device)
         self.token_budget = devices.token_budget(self.device) if token_budget is None else token_budget
         check_count("token_budget", self.token_budget)
@@ -54,7 +60,8 @@ class LanguageModel:
         self.pretrained, self.revision = pretrained, loading.commit_of(self.name, revision)
         if not pretrained:
             loading.forget_pretraining(self.base)
-        self._inspect(tuned)
+        self.source_files = digests.stamp_model_files(self.name)
+        self._inspect(as_flag("tuned", tuned))
         with torch.random.fork_rng(devices=[]):
             self._use(self.base, self.base, frozen=0)
 
@@ -66,6 +73,7 @@ class LanguageModel:
         ends = self.base.generation_config.eos_token_id
         ends = [self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
         self.stop_tokens: list[int] = [token for token in ends if token is not None]
+        self.end_of_reply: Tokens = tuple(self.stop_tokens[:1])  # what closes an example that is to be imitated
         self.tuned = tuned and supports(self.base.config)
 
     def log_probs(
@@ -126,7 +134,18 @@ class LanguageModel:
             else:
                 network = adapters.unfreeze(self.base)
                 model._use(network, network, frozen=0)
+        model.all_weights = model.weights  # `train_top` may narrow `weights`, and leaves these
+        model.fresh_digest = model.weights_digest()
         return model
+
+    @property
+    def rounds_coarsely(self) -> bool:
+        """Whether two ways to compute one log-probability can differ by enough to matter in a ratio."""
+        return self.dtype != torch.float32 or self.quantised is not None
+
+    def weights_digest(self) -> str:
+        """Identifies the present values of everything that training can move."""
+        return digests.of_tensors(self.all_weights.values())
 
     def train_top(self, layers: int | None) -> None:
         """From now on train the adapter in the top `layers` blocks alone (None: all of it), and cache the rest."""
@@ -136,10 +155,10 @@ class LanguageModel:
             if layers:
                 raise ValueError("rl_layers needs a LoRA adapter on a causal model. Leave it as None.")
             return
-        frozen = max(len(blocks) - (layers or len(blocks)), [bool(own) for own in adapted].index(True))
+        frozen = max(len(blocks) - (layers or len(blocks)), [bool(weights) for weights in adapted].index(True))
         if frozen != self.frozen:
-            for index, own in enumerate(adapted):
-                for weight in own:
+            for index, weights in enumerate(adapted):
+                for weight in weights:
                     weight.requires_grad_(index >= frozen)
             self._use(self.wrapped, self.network, frozen, self.value_head)
 
@@ -261,10 +280,16 @@ class LanguageModel:
     def snapshot(self) -> dict[str, Tensor]:
         return {name: weight.detach().clone() for name, weight in self.weights.items()}
 
+    @torch.no_grad()
+    def go_back_to(self, snapshot: dict[str, Tensor]) -> None:
+        for name, weight in snapshot.items():
+            self.all_weights[name].copy_(weight)
+            self.all_weights[name].grad = None
+
     @contextmanager
     def using(self, snapshot: dict[str, Tensor]) -> Iterator[None]:
         """Score, without gradients, under a snapshot's weights."""
-        own = {name: weight.data for name, weight in self.weights.items()}
+        present = {name: weight.data for name, weight in self.weights.items()}
         try:
             self._swapped = True
             for name, weight in self.weights.items():
@@ -273,11 +298,14 @@ class LanguageModel:
                 yield
         finally:
             for name, weight in self.weights.items():
-                weight.data = own[name]
+                weight.data = present[name]
             self._swapped = False
 
     def save(self, folder: Path) -> None:
         adapters.save_weights(self.wrapped, self.value_head, folder)
+
+    def check_fits(self, folder: Path) -> None:
+        adapters.read_weights(self.wrapped, folder)
 
     def load(self, folder: Path) -> None:
         adapters.load_weights(self.wrapped, self.value_head, folder)
@@ -285,7 +313,7 @@ class LanguageModel:
 
     def check_length(self, tokens: int) -> None:
         if tokens > self.context:
-            raise ValueError(
+            raise PromptTooLong(
                 f"A prompt and its reply need {tokens} tokens, but the context of {self.name} holds {self.context}. "
                 "Shorten the prompt or max_new_tokens, or use a model with a longer context."
             )

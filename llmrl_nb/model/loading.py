@@ -1,5 +1,6 @@
 """Loading a model and its tokenizer from the Hub or a folder."""
 
+import logging as standard_logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -11,6 +12,12 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import logging
+
+# peft imports bitsandbytes wherever it is installed. On a CPU with AVX-512 BF16, that import warns of a missing
+# kernel for repacked 4-bit weights, which `_keep_layout_trainable` makes sure are never used.
+standard_logging.getLogger("bitsandbytes.backends.cpu.ops").addFilter(
+    lambda record: "gemm_4bit_forward" not in record.getMessage()
+)
 
 
 @contextmanager
@@ -68,7 +75,15 @@ def load_network(
         config = BitsAndBytesConfig(**four if quantised == "4bit" else {"load_in_8bit": True})
         options |= {"quantization_config": config, "device_map": {"": device}}
     network = _load(kind, name, **options).eval().requires_grad_(False)
-    return network if quantised else network.to(device)
+    return _keep_layout_trainable(network) if quantised else network.to(device)
+
+
+def _keep_layout_trainable(network: Any) -> Any:
+    """With AVX-512 BF16, bitsandbytes would repack 4-bit weights at first use, into a layout that has no gradient."""
+    for module in network.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+    return network
 
 
 def forget_pretraining(network: Any) -> None:

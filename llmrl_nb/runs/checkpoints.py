@@ -1,69 +1,107 @@
-"""Checkpoints: everything that the next update depends on, in safetensors and JSON."""
+"""A run's checkpoint folders: listing them, writing one whole, and noticing one that is damaged."""
 
+import json
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError, safe_open
 
-from llmrl_nb.episodes import Episode
-from llmrl_nb.learning.update import Learner, Sample
-from llmrl_nb.runs.files import (
-    discard,
-    episode_from,
-    read_json,
-    read_lines,
-    replacing,
-    turn_from,
-    write_json,
-    write_lines,
-)
-from llmrl_nb.runs.run import FORMAT, checkpoints_in
+from llmrl_nb import digests
+from llmrl_nb.runs.files import discard, replacing, write_json
 
 KEEP = 2
+CHECKSUMS = "checksums.json"
+FOR_RESUMING = ("training.safetensors", "state.json", "buffer.jsonl", "metrics.jsonl")  # the rest are the weights
+EDITABLE = ("adapter_config.json", "config.json")  # a user who moves the base model corrects its path there
 
 
-def save(run: Path, learner: Learner, state: dict[str, Any], unfinished: list[Episode], caches: list[Any]) -> None:
-    """Write the checkpoint whole, and only then prune the old ones. `caches` has each rank's cache history."""
-    parts = {"optimiser": learner.optimiser.state(), "reference": learner.reference}
-    parts["whitening"] = learner.optimiser.whitening
-    parts |= {f"cache{rank}": cache for rank, cache in enumerate(caches)}
-    tensors = {f"{part}:{name}": tensor.contiguous() for part, own in parts.items() for name, tensor in own.items()}
+def checkpoints_in(folder: str | Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(Path(folder).expanduser().glob("checkpoints/update-*"))
+
+
+def update_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.split("-")[1])
+
+
+@contextmanager
+def writing(run: Path, update: int, kept_updates: Collection[int] = ()) -> Iterator[Path]:
+    """Yields an empty folder to fill. Only when it is whole and in place are the old checkpoints pruned."""
     try:
-        with replacing(run / "checkpoints" / f"update-{state['update']:06d}") as draft:
+        with replacing(run / "checkpoints" / f"update-{update:06d}") as draft:
             draft.mkdir()
-            learner.agent.model.save(draft)
-            save_file(tensors, draft / "training.safetensors")
-            if learner.buffer:
-                write_lines(draft / "buffer.jsonl", learner.buffer)
-            write_json(draft / "state.json", {"format": FORMAT, **state, "kl": learner.kl, "unfinished": unfinished})
+            yield draft
+            write_json(draft / CHECKSUMS, {file.name: digests.of_file(file) for file in sorted(draft.iterdir())})
     except (OSError, SafetensorError) as error:
         raise OSError(
             f"Could not write a checkpoint in {run} ({error}). The earlier ones are intact: "
             "free some disk space and run the same call again to resume."
         ) from error
     for old in checkpoints_in(run)[:-KEEP]:
-        pruned = old.with_name(".pruned")  # renamed first, so that a kill leaves no half of a checkpoint
-        discard(pruned)
-        discard(old.replace(pruned))
+        if update_of(old) not in kept_updates:
+            pruned = old.with_name(".pruned")  # renamed first, so that a kill leaves no half of a checkpoint
+            discard(pruned)
+            discard(old.replace(pruned))
 
 
-def restore(folder: Path, learner: Learner) -> tuple[dict[str, Any], list[Episode]]:
-    """Put the learner back as it was, and return the saved state and the unfinished episodes."""
-    model = learner.agent.model
-    model.load(folder)
-    parts: dict[str, dict[str, Any]] = {}
-    for label, tensor in load_file(folder / "training.safetensors").items():
-        part, name = label.split(":")
-        parts.setdefault(part, {})[name] = tensor.clone()
-    learner.optimiser.restore(parts.get("optimiser", {}))
-    learner.reference, learner.optimiser.whitening = (
-        {name: tensor.to(model.device) for name, tensor in parts.get(part, {}).items()}
-        for part in ("reference", "whitening")
-    )
-    model.forget(replay=parts.get(f"cache{learner.ranks.rank}"))
-    state = read_json(folder / "state.json")
-    learner.kl = state.pop("kl")
-    learner.buffer = [Sample(turn_from(turn), *rest) for turn, *rest in read_lines(folder / "buffer.jsonl")]
-    del state["format"]
-    return state, [episode_from(record) for record in state.pop("unfinished")]
+def last_sound(run: Path, weights_only: bool = False) -> Path:
+    """The newest checkpoint that is not damaged. A warning names each one that is passed over."""
+    checkpoint, problems = find_sound(run, weights_only)
+    for problem in problems:
+        warnings.warn(f"{problem}. The earlier checkpoint {checkpoint.name} is used.", stacklevel=2)
+    return checkpoint
+
+
+def find_sound(run: Path, weights_only: bool = False) -> tuple[Path, list[str]]:
+    """The newest checkpoint that is not damaged, and what is wrong with each later one."""
+    problems: list[str] = []
+    for checkpoint in reversed(checkpoints_in(run)):
+        problem = damage(checkpoint, weights_only)
+        if problem is None:
+            return checkpoint, problems
+        problems.append(problem)
+    raise ValueError(f"{'. '.join(problems)}. No sound checkpoint is left. Restore a copy, or use a new run folder.")
+
+
+def damage(checkpoint: Path, weights_only: bool = False) -> str | None:
+    """A sentence that names a damaged or missing file, or None. Format 1 has no checksums, so its files are opened."""
+    checksums: dict[str, str] = {}
+    if (checkpoint / CHECKSUMS).exists():
+        if not _opens(checkpoint / CHECKSUMS):
+            return f"{checkpoint / CHECKSUMS} is damaged"
+        checksums = json.loads((checkpoint / CHECKSUMS).read_bytes())
+    present = [file.name for file in checkpoint.iterdir() if not file.name.startswith(".")]
+    for name in sorted({*checksums, *present, "value_head.safetensors", "training.safetensors", "state.json"}):
+        file = checkpoint / name
+        if weights_only and name in FOR_RESUMING:
+            continue
+        if not file.exists():
+            return f"{file} is missing"
+        has_checksum = name in checksums and name not in EDITABLE
+        if not (digests.of_file(file) == checksums[name] if has_checksum else _opens(file)):
+            return f"{file} is damaged"
+    return None
+
+
+def set_aside_all_after(checkpoint: Path) -> None:
+    """Training is about to write these again. They are renamed and not deleted, since their weights may be whole."""
+    for later in checkpoints_in(checkpoint.parents[1]):
+        if later > checkpoint:
+            earlier_copies = len(list(later.parent.glob(f"damaged-{later.name}*")))
+            later.rename(later.with_name(f"damaged-{later.name}-{earlier_copies + 1}"))
+
+
+def _opens(file: Path) -> bool:
+    try:
+        if file.suffix == ".safetensors":
+            with safe_open(file, framework="numpy"):
+                pass
+        elif file.suffix == ".json":
+            json.loads(file.read_bytes())
+        elif file.suffix == ".jsonl":
+            return file.read_bytes().endswith(b"\n")
+    except (OSError, SafetensorError, ValueError):
+        return False
+    return True

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from llmrl_nb.episodes import Episode, Turn
+
+MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def plain(value: Any) -> Any:
@@ -25,7 +28,12 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    # What follows must read the same in another process, so it has no memory address and no order by hash.
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=repr)
+    return MEMORY_ADDRESS.sub("", str(value))
 
 
 def episode_from(record: dict[str, Any]) -> Episode:

@@ -7,7 +7,9 @@ from tempfile import TemporaryDirectory
 
 from huggingface_hub import HfApi, ModelCard, ModelCardData, snapshot_download
 
-from llmrl_nb.runs.run import Run, checkpoints_in
+from llmrl_nb import digests
+from llmrl_nb.runs.checkpoints import checkpoints_in, last_sound
+from llmrl_nb.runs.run import Run
 
 WEIGHTS = ("adapter_*", "model*.safetensors*", "config.json", "generation_config.json", "value_head.safetensors")
 
@@ -23,10 +25,17 @@ def find_weights(source: str | Path) -> Path:
                 f"{str(source)!r} is neither a folder nor a repository that could be read on the Hub. Give a run "
                 f"folder, a checkpoint, or a name that run.push_to_hub wrote. Cause: {str(error).splitlines()[0]}"
             ) from error
-    path = max(checkpoints_in(path), default=path)
+    if checkpoints_in(path):
+        path = last_sound(path, weights_only=True)
     if not (path / "value_head.safetensors").is_file():
         raise FileNotFoundError(f"{source} holds no llmrl-nb weights. Give a run folder that has checkpoints.")
     return path
+
+
+def digest_of_weights(folder: Path) -> str:
+    """Identifies the weights in a folder that `find_weights` gave."""
+    files = [file for file in sorted(folder.glob("*.safetensors")) if file.name != "training.safetensors"]
+    return digests.of_text(" ".join(map(digests.of_file, files)))
 
 
 def push(run: Run, repo_id: str, private: bool) -> str:

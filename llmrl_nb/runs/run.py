@@ -1,5 +1,6 @@
 """Reading a run folder."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,12 @@ import pandas as pd
 
 from llmrl_nb.checks import check_name
 from llmrl_nb.episodes import Episode
+from llmrl_nb.runs import fingerprint
+from llmrl_nb.runs.checkpoints import checkpoints_in, last_sound
 from llmrl_nb.runs.files import episode_from, read_json, read_lines
 from llmrl_nb.tasks import TASKS, Task, make_task
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Run:
@@ -19,15 +22,17 @@ class Run:
     def __init__(self, path: str | Path, task: Task | None = None) -> None:
         self.path, self._task = Path(path).expanduser().absolute(), task
         if not (self.path / "config.json").is_file():
-            inside = [str(found.parent) for found in sorted(Path(path).glob("*/config.json"))[:3]]
+            inside = [str(config.parent) for config in sorted(Path(path).glob("*/config.json"))[:3]]
             hint = f"Did you mean {' or '.join(inside)}?" if inside else "Give the run_dir that rl.train wrote."
             raise FileNotFoundError(f"{path} is not a run folder: it has no config.json. {hint}")
         self.config: dict[str, Any] = read_json(self.path / "config.json")
-        found = self.config.get("format") if isinstance(self.config, dict) else None
-        if not isinstance(found, int):
+        format_number = self.config.get("format") if isinstance(self.config, dict) else None
+        if not isinstance(format_number, int):
             raise ValueError(f"{path} is not a run folder: its config.json has no format number.")
-        if found > FORMAT:
-            raise ValueError(f"{path} has format {found}, and this llmrl-nb reads up to {FORMAT}. Upgrade llmrl-nb.")
+        if format_number > FORMAT:
+            raise ValueError(
+                f"{path} has format {format_number}, and this llmrl-nb reads up to {FORMAT}. Upgrade llmrl-nb."
+            )
 
     @property
     def finished(self) -> bool:
@@ -42,7 +47,31 @@ class Run:
     def metrics(self) -> pd.DataFrame:
         """A row an update."""
         rows = read_lines(self.path / "metrics.jsonl")
+        if (summary := self.summary) and len(rows) < summary.get("updates", self.config["train"]["updates"]):
+            rows = self._rows_after_damage(rows)
         return pd.DataFrame(rows, columns=None if rows else ["update", "env_steps", "mean_return"]).apply(pd.to_numeric)
+
+    def _rows_after_damage(self, rows: list[Any]) -> list[Any]:
+        copy = read_lines(self.checkpoints[-1] / "metrics.jsonl") if self.checkpoints else []
+        remedy = "The last checkpoint's copy is used." if len(copy) > len(rows) else "Restore it from a copy."
+        warnings.warn(
+            f"{self.path / 'metrics.jsonl'} is damaged, and has only {len(rows)} rows. {remedy}", stacklevel=3
+        )
+        return max(rows, copy, key=len)
+
+    @property
+    def fingerprint(self) -> dict[str, Any] | None:
+        """The digests of what produced this run. A folder of format 1 has none."""
+        path = self.path / fingerprint.FILE
+        return read_json(path) if path.is_file() else None
+
+    def files_changed(self) -> list[str]:
+        """The task's options whose files hold something else now, such as an edited vocabulary."""
+        saved_parts = (self.fingerprint or {}).get("parts", {})
+        if not (self._task or self.config["task_class"] in _built_in()) or not saved_parts:
+            return []
+        now = {f"task.{option}": digest for option, digest in fingerprint.file_digests(self.load_task()).items()}
+        return [name for name, digest in now.items() if saved_parts.get(name, {}).get("file", digest) != digest]
 
     @property
     def baselines(self) -> dict[str, float]:
@@ -79,7 +108,7 @@ class Run:
         from llmrl_nb.model import LanguageModel
 
         if (self.path / "network.safetensors").is_file():
-            from llmrl_nb.baselines.training import load_small
+            from llmrl_nb.baselines.trainee import load_small
 
             return load_small(self)
         if not self.checkpoints:
@@ -88,7 +117,7 @@ class Run:
         name, saved_dtype = settings.pop("model"), settings.pop("dtype")
         source = {"revision": self.config["model_revision"], "pretrained": settings.pop("pretrained", True)}
         agent = Agent(LanguageModel(name, device, dtype or saved_dtype, **source), **settings)
-        agent.model.load(self.checkpoints[-1])
+        agent.model.load(last_sound(self.path, weights_only=True))
         return agent
 
     def push_to_hub(self, repo_id: str, private: bool = True) -> str:
@@ -103,17 +132,13 @@ class Run:
             return f"{title}: unfinished, {len(self.metrics)} of {self.config['train']['updates']} updates"
         before, after = summary["before"]["mean_return"], summary["after"]["mean_return"]
         cost = f"{summary['env_steps']:,} steps and {summary['train_seconds']:.0f} s"
-        return f"{title}: mean return {before:.4g} before and {after:.4g} after, in {cost}"
+        changed = "".join(f", changed at update {change['update']}" for change in self.config.get("changes", ()))
+        return f"{title}: mean return {before:.4g} before and {after:.4g} after, in {cost}{changed}"
 
 
 def load_run(path: str | Path, task: Task | None = None) -> Run:
     """Open a run folder. Give `task` if the run's task is a class of your own."""
     return Run(path, task)
-
-
-def checkpoints_in(folder: str | Path) -> list[Path]:
-    """Oldest first."""
-    return sorted(Path(folder).expanduser().glob("checkpoints/update-*"))
 
 
 def class_name(thing: object) -> str:

@@ -4,19 +4,19 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from llmrl_nb import typed_yaml
 from llmrl_nb.checks import check_count, check_name
-from llmrl_nb.course.parameters import declared
-from llmrl_nb.course.settings import dotted, resolve
-from llmrl_nb.course_files import home
+from llmrl_nb.course_files import home, shipped
+from llmrl_nb.notebook_cells import code_digest, declared
+from llmrl_nb.profiles import PARAMETERS, dotted, profile_file, resolve
 from llmrl_nb.runs.files import plain
 from llmrl_nb.seeds import derive
-from llmrl_nb.sweeps.cell import Cell
+from llmrl_nb.sweeps.cell import ACCEPT_CHANGES, EXTEND, Cell
 
 MOST_RUNS = 10_000
 KEYS = ("notebook", "parameters", "arms", "grid", "parallel", "slurm")
@@ -42,7 +42,7 @@ def read_plan(file: Path, folder: Path, extra: dict[str, Any] | None = None) -> 
         if "run_dir" not in names:
             raise ValueError(f"{notebook.name} needs a cell tagged `parameters` that assigns run_dir.")
     with _blaming(file, "parameters"):
-        fixed = _settings(spec.get("parameters"), names) | _settings(extra, names)
+        fixed = _settings(spec.get("parameters"), names) | _settings(_usable(extra or {}, names), names)
     with _blaming(file, "arms"):
         given = _mapping(spec.get("arms")) or {"": {}}
     arms = {}
@@ -62,23 +62,54 @@ def read_plan(file: Path, folder: Path, extra: dict[str, Any] | None = None) -> 
         slurm = _slurm(spec.get("slurm"))
 
     cells: dict[str, Cell] = {}
-    checked = set()
-    for values, (arm, own) in product(product(*grid.values()), arms.items()):
+    inputs: dict[str, dict[str, Any]] = {}  # by label
+    code = _code_input(notebook)
+    for values, (arm, arm_settings) in product(product(*grid.values()), arms.items()):
         point = dict(zip(grid, values, strict=True))
         varied = [f"{key}={value}" for key, value in point.items() if key != "seed"]
         label = " ".join([arm, *varied]).strip() or notebook.stem
         place = Path(_slug(label), f"seed={_slug(str(point['seed']))}" if "seed" in point else "run")
         with _blaming(file, f"arms.{arm}" if arm and not varied else f"the run {label!r}"):
-            if both := sorted(own.keys() & point.keys()):
+            if both := sorted(arm_settings.keys() & point.keys()):
                 raise ValueError(f"{both[0]} is set both by the arm and by the grid. Keep it in one of them.")
             if str(place).casefold() in cells:
                 raise ValueError(f"Two runs would share the folder {place}. Remove the repeated value or arm.")
-            parameters = _parameters(({"lesson": False} if "lesson" in names else {}) | fixed | own | point)
-            if label not in checked and (home() / "data" / "profiles" / f"{notebook.stem}.yaml").is_file():
-                resolve(notebook.stem, parameters)
-                checked.add(label)
-        cells[str(place).casefold()] = Cell(notebook, folder.absolute() / place, label, parameters, file.absolute())
+            settings = ({"lesson": False} if "lesson" in names else {}) | fixed | arm_settings | point
+            parameters = _parameters(settings)
+            if label not in inputs:
+                inputs[label] = code | _profile_input(notebook, parameters)
+        permits = frozenset(flag for flag in (EXTEND, ACCEPT_CHANGES) if ((extra or {}) | settings).get(flag))
+        cell = Cell(notebook, folder.absolute() / place, label, parameters, file.absolute(), inputs[label], permits)
+        cells[str(place).casefold()] = cell
     return Plan(list(cells.values()), spec.get("parallel"), slurm)
+
+
+def _usable(extra: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """A notebook with no `overrides` cannot be told of a permit, and must pass it to rl.train by itself."""
+    return {key: value for key, value in extra.items() if "overrides" in names or key not in (EXTEND, ACCEPT_CHANGES)}
+
+
+def _code_input(notebook: Path) -> dict[str, str]:
+    """A notebook inside the installed package changes only with an upgrade, which is no change."""
+    is_installed = shipped().name == "_course" and notebook.is_relative_to(shipped())
+    return {} if is_installed else {f"the code of {notebook.name}": code_digest(notebook)}
+
+
+def _profile_input(notebook: Path, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Checks the parameters, and returns the settings that the notebook's profile file then gives."""
+    if not profile_file(notebook.stem).is_file():
+        return {}
+    recipe = resolve(notebook.stem, parameters)
+    sections = {
+        "task": recipe.task,
+        "agent": recipe.agent,
+        "algorithm": asdict(recipe.algorithm),
+        "train": recipe.train,
+    }
+    settings = plain(dotted(sections))
+    compared_elsewhere = {*dotted(parameters.get("overrides")), "agent.seed", "train.seed", "agent.device"}
+    compared_elsewhere |= {name for parameter in parameters for name in PARAMETERS.get(parameter, ())}
+    return {"profile": {name: value for name, value in settings.items() if name not in compared_elsewhere}}
 
 
 @contextmanager

@@ -28,6 +28,8 @@ def run_sweep(
     check_count("parallel", 1 if parallel is None else parallel)
     plan = read_plan(file, folder, extra)
     left = [cell for cell in plan.cells if not cell.finished()]
+    for cell in {cell.arm: cell for cell in left}.values():
+        cell.check_against_other_seeds()
     print(f"{len(plan.cells)} runs: {len(plan.cells) - len(left)} finished, {len(left)} to run", flush=True)
     if dry_run:
         for cell in left:

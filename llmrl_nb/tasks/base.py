@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 from numpy.typing import NDArray
 
-from llmrl_nb.checks import check_count, check_name, check_number
+from llmrl_nb.checks import FLAG_WORDS, as_flag, check_count, check_name, check_number
 from llmrl_nb.episodes import Episode
 from llmrl_nb.seeds import env_seed
 
@@ -36,15 +36,25 @@ class Task:
     invalid_penalty: float = 1.0
     forfeit_reward: float = 0.0  # set it so that giving up pays no better than losing
     optimum: float | None = None  # the best possible mean return, where it is known
+    time_counts: bool = True  # if False, GRPO takes episodes with equal rewards for a tie, whatever their lengths
     batch_episodes: int = 32  # episodes an update, unless the algorithm says otherwise
 
     def __init__(self, **options: Any) -> None:
         for key, value in options.items():
             check_name(f"{type(self).__name__} option", key, self.settings)
-            setattr(self, key, value)
+            setattr(self, key, self._as_meant(key, value))
         for key in ("max_steps", "max_invalid", "batch_episodes"):
             check_count(key, getattr(self, key))
         check_number("invalid_penalty", self.invalid_penalty)
+
+    def _as_meant(self, option: str, value: Any) -> Any:
+        """Text such as "no", given for an option that is True or False by default, becomes what it means."""
+        if not (isinstance(getattr(type(self), option), bool) and isinstance(value, str)):
+            return value
+        may_take_other_text = not type(self).__module__.startswith("llmrl_nb.")
+        if may_take_other_text and value.strip().lower() not in FLAG_WORDS:
+            return value
+        return as_flag(option, value)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -53,6 +63,10 @@ class Task:
         options = inspect.getmembers(type(self), lambda member: isinstance(member, plain))
         values = {key: getattr(self, key) for key, _ in options if not key.startswith("_")}
         return values | {"name": self.name or type(self).__name__}
+
+    def file_contents(self) -> dict[str, Any]:
+        """What the task read from files, by the option that names them. A run notices when this changes."""
+        return {}
 
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
         return gymnasium.make(self.env_id, render_mode=render_mode, disable_env_checker=True)

@@ -17,6 +17,7 @@ class Blackjack(Task):
     max_steps = 120  # out of reach: a hand ends, or is forfeited, first
     forfeit_reward = -1.0
     optimum = round(solver.expected_return(solver.optimal_policy()), 6)
+    time_counts = False
     batch_episodes = 4096
 
     def describe(self, observation: Any) -> str:

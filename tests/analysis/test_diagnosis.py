@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import llmrl_nb as rl
 from llmrl_nb.episodes import Turn
-from llmrl_nb.learning.played import state_effect
+from llmrl_nb.training.played import state_effect
 
 RUNS = ROOT / "data/runs"
 PLANTED = {

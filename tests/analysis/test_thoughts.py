@@ -9,9 +9,9 @@ from helpers import Lamp, disturb
 
 import llmrl_nb as rl
 from llmrl_nb.analysis.thoughts import Mind, content, influence
-from llmrl_nb.baselines import RandomAgent
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.tasks.babyai import thinking
+from llmrl_nb.tasks.players import RandomAgent
 
 TASK = rl.make_task("babyai", level="goto_or_pickup", distractors=3)
 

@@ -6,12 +6,12 @@ import pytest
 from helpers import Lamp, timeless
 
 import llmrl_nb as rl
-from llmrl_nb.baselines.bot import Bot
+from llmrl_nb.api import train_small
 from llmrl_nb.baselines.drrn import DRRN
 from llmrl_nb.baselines.symbolic import SymbolicPPO
-from llmrl_nb.baselines.training import train_small
-from llmrl_nb.learning.cloning import Cloning, Lesson
 from llmrl_nb.tasks.babyai import describe
+from llmrl_nb.tasks.babyai.bot import Bot
+from llmrl_nb.training.cloning import Cloning, Lesson
 
 
 class SignEnv(gymnasium.Env):

@@ -15,13 +15,13 @@ import torch
 from transformers import AutoModelForCausalLM, GenerationConfig
 
 import llmrl_nb as rl
-from llmrl_nb.baselines.bot import Bot
 from llmrl_nb.episodes import Episode, Turn
-from llmrl_nb.learning.update import Learner
 from llmrl_nb.model import devices, tuned
 from llmrl_nb.model.chat import Chat
 from llmrl_nb.model.loading import load_tokenizer
 from llmrl_nb.rollout import Game, play, play_horizon, starts
+from llmrl_nb.tasks.babyai.bot import Bot
+from llmrl_nb.training.learner import Learner
 
 GROUP = 8
 SHAPES = {"direct": (16, 4), "reason": (16, 24), "gsm8k": (16, 160)}  # replies a round, and their token limit

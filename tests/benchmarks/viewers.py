@@ -4,8 +4,8 @@ import time
 from statistics import median
 
 import llmrl_nb as rl
-from llmrl_nb.baselines.bot import Bot
 from llmrl_nb.episodes import Turn
+from llmrl_nb.tasks.babyai.bot import Bot
 
 
 class Balancer:

@@ -8,11 +8,11 @@ import pytest
 from helpers import ROOT, build_seq2seq
 
 import llmrl_nb as rl
-from llmrl_nb.baselines.bot import Bot
-from llmrl_nb.baselines.training import SmallLearner, train_small
-from llmrl_nb.course.settings import resolve
-from llmrl_nb.display.buttons import Buttons
+from llmrl_nb.api import SmallLearner, train_small
+from llmrl_nb.course.buttons import Buttons
+from llmrl_nb.profiles import resolve
 from llmrl_nb.sweeps.plan import read_plan
+from llmrl_nb.tasks.babyai.bot import Bot
 
 SMALL = {"algorithm.episodes": 2, "algorithm.horizon": 3, "algorithm.epochs": 1, "algorithm.minibatches": 2}
 SMALL |= {"task.max_steps": 4, "train.eval_episodes": 2, "train.updates": 1}

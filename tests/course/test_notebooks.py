@@ -13,8 +13,8 @@ import pytest
 from helpers import ROOT, assert_clean
 
 import llmrl_nb as rl
-from llmrl_nb.course.parameters import declared
-from llmrl_nb.course.settings import PROFILES, resolve
+from llmrl_nb.notebook_cells import declared
+from llmrl_nb.profiles import PROFILES, resolve
 from llmrl_nb.sweeps.plan import read_plan
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))

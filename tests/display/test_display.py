@@ -10,12 +10,12 @@ from PIL import Image
 from scipy.stats import zscore
 
 import llmrl_nb as rl
-from llmrl_nb.baselines import ConstantAgent, RandomAgent
+from llmrl_nb.course.strategy import strategy_chart
 from llmrl_nb.display.frames import Frames
 from llmrl_nb.display.saving import MARK, WIDGET, drop_widgets
-from llmrl_nb.display.strategy import strategy_chart
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.tasks import blackjack_solver as solver
+from llmrl_nb.tasks.players import ConstantAgent, RandomAgent
 
 
 class Page(HTMLParser):

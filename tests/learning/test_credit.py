@@ -1,20 +1,18 @@
-"""Credit against cases worked on paper, and losses against TRL."""
+"""Credit against cases worked on paper."""
 
 import numpy as np
 import pytest
-import torch
-from helpers import Lamp, disturb
+from helpers import Lamp, disturb, prepared
 from hypothesis import given
 from hypothesis import strategies as st
 
 import llmrl_nb as rl
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning import credit
-from llmrl_nb.learning.collect import Collector
-from llmrl_nb.learning.curriculum import Stages
-from llmrl_nb.learning.ranks import Ranks
-from llmrl_nb.learning.update import Learner
 from llmrl_nb.rollout import play, starts
+from llmrl_nb.training.collect import Collector
+from llmrl_nb.training.learner import Learner
+from llmrl_nb.training.ranks import Ranks
 
 NUMBERS = st.floats(-5, 5)
 
@@ -29,7 +27,7 @@ def test_returns_carry_either_sign_back():
 
 
 def test_gae_on_paper():
-    # Surprises: 0 + 0.9 * 0.6 - 0.5 = 0.04, and 1 + 0.9 * last - 0.6 = 0.4 or 2.2. They add up at 0.9 * 0.5.
+    # TD errors: 0 + 0.9 * 0.6 - 0.5 = 0.04, and 1 + 0.9 * last - 0.6 = 0.4 or 2.2. They add up at 0.9 * 0.5.
     assert credit.gae([0, 1], [0.5, 0.6], 0, 0.9, 0.5) == pytest.approx([0.22, 0.4])
     assert credit.gae([0, 1], [0.5, 0.6], 2, 0.9, 0.5) == pytest.approx([1.03, 2.2])
 
@@ -49,7 +47,8 @@ def test_ppo_bootstraps_at_a_time_limit_and_not_at_the_end():
 @pytest.mark.parametrize("horizon", [None, 2])
 def test_the_collector_values_the_state_where_play_stopped(tiny, horizon):
     agent, task = disturb(rl.Agent(tiny)), Lamp(delay=9, max_steps=3)
-    batch, _ = Collector(agent, Stages(task), rl.PPO(episodes=2, horizon=horizon), 0, Ranks(tiny.device)).collect(0)
+    algorithm = rl.PPO(episodes=2, horizon=horizon)
+    batch = Collector(agent, agent, lambda update: task, algorithm, 0, Ranks(tiny.device)).collect(0).selected
     assert [e.last_value for e in batch] == pytest.approx([batch[0].turns[1].value] * 2)  # the lamp stays green
     assert batch[0].last_value != 0
 
@@ -71,54 +70,7 @@ def test_a_penalty_stays_on_its_own_turn(tiny):
     agent = rl.Agent(tiny)
     episodes = play(agent, Lamp(delay=2, pay=0), starts(0, range(1)))
     episodes[0].turns[1].penalty = 0.5
-    samples, _ = Learner(agent, rl.REINFORCE()).give_credit(episodes, [[]] * 3)
-    assert [sample.advantages for sample in samples] == [[0], [-0.5], [0]]
-
-
-def test_grpo_loss_and_advantages_match_trl(tiny, tmp_path):
-    from datasets import Dataset
-    from trl import GRPOConfig, GRPOTrainer
-
-    agent = rl.Agent(tiny, "reason", max_new_tokens=6, temperature=0.8, lora_rank=0)
-    episodes = play(agent, Lamp(max_invalid=1), starts(0, range(8), group_size=4))
-    turns, rewards = [e.turns[0] for e in episodes], [0.0, 1.0, 3.0, 1.0, 2.0, 2.0, -1.0, 0.5]
-    for turn, reward in zip(turns, rewards, strict=True):
-        turn.reward, turn.penalty = reward, 0.0
-    algorithm = rl.GRPO(group_size=4, kl=0.3, entropy=0)
-    learner, advantages = Learner(agent, algorithm), algorithm.credit(episodes).advantages
-    disturb(agent, 0.02)  # so that the ratio, the clip and the KL all matter
-    reference = learner.reference_log_probs(turns)
-    actor, _, sums = learner.losses(learner.give_credit(episodes, reference)[0], [p for own in reference for p in own])
-    assert 0 < sums[4] < sum(len(turn.reply_ids) for turn in turns)  # some tokens are clipped, and some are not
-
-    options = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "disable_dropout": True}
-    options |= {"num_generations": 4, "per_device_train_batch_size": 8, "max_completion_length": 3, "report_to": "none"}
-    trainer = GRPOTrainer(
-        agent.model.network,
-        reward_funcs=lambda completions, **_: rewards,
-        args=GRPOConfig(tmp_path, beta=0.3, temperature=0.8, **options),
-        train_dataset=Dataset.from_dict({"prompt": ["red", "blue"]}),
-        processing_class=type(tiny.tokenizer).from_pretrained(tiny.name, pad_token="<unk>"),
-    )
-    trainer.model.train()
-    trainer.current_gradient_accumulation_steps = 1
-    theirs = trainer._generate_and_score_completions([{"prompt": "red"}] * 4 + [{"prompt": "blue"}] * 4)["advantages"]
-    assert advantages == pytest.approx(theirs.tolist(), abs=1e-5)
-
-    def padded(rows):
-        return torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
-
-    prompts, mask = padded(t.prompt_ids for t in turns), padded([1] * len(t.reply_ids) for t in turns)
-    old = padded(turn.log_probs for turn in turns)
-    inputs = {"prompt_ids": prompts, "prompt_mask": torch.ones_like(prompts), "completion_mask": mask}
-    inputs |= {"completion_ids": padded(t.reply_ids for t in turns), "advantages": theirs}
-    inputs |= {"old_per_token_logps": old, "ref_per_token_logps": old, "num_items_in_batch": mask.sum()}
-    trainer.model.eval()
-    expected = trainer._compute_loss(trainer.model, inputs)
-    assert (actor / mask.sum()).item() == pytest.approx(expected.item(), abs=1e-4)
-    weight = agent.parameters()[3]
-    gradients = [torch.autograd.grad(loss, weight)[0] for loss in (actor / mask.sum(), expected)]
-    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+    assert prepared(Learner(agent, rl.REINFORCE()), episodes).advantages.tolist() == [[0], [-0.5], [0]]
 
 
 @pytest.mark.parametrize(

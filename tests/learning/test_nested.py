@@ -6,16 +6,16 @@ import operator
 import numpy as np
 import pytest
 import torch
-from helpers import Lamp, disturb, final_weights, stopping_at
+from helpers import Lamp, disturb, final_weights, prepared, stopping_at
 from hypothesis import given
 from hypothesis import strategies as st
 
 import llmrl_nb as rl
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning import credit, losses
-from llmrl_nb.learning.update import Learner
-from llmrl_nb.learning.warm_start import Teacher, lesson
 from llmrl_nb.rollout import play, starts
+from llmrl_nb.training.learner import Learner
+from llmrl_nb.training.warm_start import Teacher, lesson
 
 NUMBERS = st.lists(st.floats(-2, 2), min_size=1, max_size=6)
 
@@ -38,19 +38,21 @@ def three_turns():
     ],
 )
 def test_credit_worked_on_paper(tiny, monkeypatch, per, returns):
-    learner = Learner(rl.Agent(tiny, "reason"), rl.PPO(per=per, gamma=0.9, lam=0.5, token_lam=0.5, kl=0.1))
+    across_steps = {"gamma": 0.9, "lam": 0.5} if per == "token" else {}
+    learner = Learner(rl.Agent(tiny, "reason"), rl.PPO(per=per, token_lam=0.5, kl=0.1, **across_steps))
     values = [[0.2, 0.3], [0.4, 0.1], [0.5, 0.9]]
-    monkeypatch.setattr(learner, "shared", lambda *_: values)
-    samples, _ = learner.give_credit(three_turns(), reference=[[-1.0, -2.0]] * 3)
+    monkeypatch.setattr(learner, "for_each_turn", lambda *_: values)
+    monkeypatch.setattr(learner, "log_probs_under", lambda *_: torch.tensor([[-1.0, -2.0]] * 3))
+    batch = prepared(learner, three_turns())
     # The second token pays 0.1 * (-1 - -2). So A2 = G - 0.1 - V2, and A1 = (V2 - V1) + 0.5 * A2.
     raw = np.array(
         [[v2 - v1 + 0.5 * (g - 0.1 - v2), g - 0.1 - v2] for g, (v1, v2) in zip(returns, values, strict=True)]
     )
     if per == "token":
         assert raw == pytest.approx(np.array([[0.141875, 0.08375], [-0.0625, 0.475], [0.4, 0.0]]))
-    assert np.array([sample.targets for sample in samples]) == pytest.approx(raw + values)
+    assert batch.targets.numpy() == pytest.approx(raw + values)
     expected = (raw - raw.mean()) / (raw.std(ddof=1) + 1e-4) - np.array([[0], [1], [0]])  # the penalty stays put
-    assert np.array([sample.advantages for sample in samples]) == pytest.approx(expected)
+    assert batch.advantages.numpy() == pytest.approx(expected, abs=1e-6)
 
 
 @given(NUMBERS, st.floats(-2, 2))
@@ -63,8 +65,8 @@ def test_with_lambda_one_a_tokens_target_is_the_return_less_the_costs_to_come(va
 def test_nested_credit_is_ordinary_gae_when_a_turn_has_one_decision(tiny):
     agent = disturb(rl.Agent(tiny))
     episodes = play(agent, Lamp(delay=2), starts(0, range(8)))
-    step, token = (Learner(agent, rl.PPO(per=per)).give_credit(episodes, [[]] * 24)[0] for per in ("step", "token"))
-    assert np.array([s[1:] for s in token]) == pytest.approx(np.array([s[1:] for s in step]))
+    step, token = (prepared(Learner(agent, rl.PPO(per=per)), episodes) for per in ("step", "token"))
+    torch.testing.assert_close((token.advantages, token.targets), (step.advantages, step.targets))
 
 
 def test_a_replys_first_value_is_its_states(tiny):
@@ -127,8 +129,8 @@ def test_stale_samples_give_the_present_policys_gradient():
 
 def test_a_length_cost_favours_the_shorter_reply(tiny):
     episodes = [Episode(0, turns=[Turn(None, 0, log_probs=(0.0,) * n)], terminated=True) for n in (1, 3)]
-    samples, _ = Learner(rl.Agent(tiny), rl.REINFORCE(length_cost=0.5)).give_credit(episodes, [[], []])
-    assert [sample.advantages for sample in samples] == [[0.5], [-0.5] * 3]
+    batch = prepared(Learner(rl.Agent(tiny), rl.REINFORCE(length_cost=0.5)), episodes)
+    assert batch.advantages.tolist() == [[0.5, 0, 0], [-0.5] * 3]
 
 
 def test_every_arm_is_taught_the_same_states_and_actions(real):

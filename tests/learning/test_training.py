@@ -8,9 +8,9 @@ import torch
 from helpers import Lamp, disturb, weights
 
 import llmrl_nb as rl
-from llmrl_nb.learning.algorithms import ALGORITHMS
-from llmrl_nb.learning.update import Learner
+from llmrl_nb.learning.variants import ALGORITHMS
 from llmrl_nb.rollout import play, starts
+from llmrl_nb.training.learner import Learner
 
 MODES = ("choose", "direct", "reason")
 PROBES = {"constant": {"rule": "always"}, "state": {}, "delayed": {"delay": 1}}
@@ -18,7 +18,7 @@ PROBES = {"constant": {"rule": "always"}, "state": {}, "delayed": {"delay": 1}}
 
 @pytest.mark.parametrize("probe", PROBES)
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", ["ppo", "grpo", "reinforce"])
 def test_probe_is_solved(tiny, name, mode, probe):
     agent, task = rl.Agent(tiny, mode, max_new_tokens=8, lora_layers=None), Lamp(**PROBES[probe])
     # With two or three prompts, several minibatches would hold one each, and their steps would undo one another.

@@ -13,9 +13,16 @@ from safetensors.torch import load_file
 from trainings import MODEL, RELEASE
 
 import llmrl_nb as rl
+from llmrl_nb.training import trust_region
 
 METRICS = json.loads((RELEASE / "metrics.json").read_text(encoding="utf-8"))
 WEIGHTS = load_file(RELEASE / "weights.safetensors")
+
+
+@pytest.fixture(autouse=True)
+def _without_the_correction_to_max_kl(monkeypatch):
+    """The release held the value head back along with the policy. That alone sets today's PPO runs apart from its."""
+    monkeypatch.setattr(trust_region, "policy_weights", lambda weights: weights)
 
 
 def assert_same_weights(found, name):

@@ -10,7 +10,7 @@ from helpers import Lamp, final_weights, script, stopping_at, timeless
 from train_script import CASES, train
 
 import llmrl_nb as rl
-from llmrl_nb.runs import checkpoints
+from llmrl_nb.training import resume
 
 
 def assert_identical(a, b):
@@ -38,9 +38,9 @@ def test_a_full_disk_loses_nothing_that_was_saved(tiny_folder, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
         save_file(tensors, path)
 
-    save_file = checkpoints.save_file
+    save_file = resume.save_file
     with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space left.*earlier ones are intact"):
-        patch.setattr(checkpoints, "save_file", fill)
+        patch.setattr(resume, "save_file", fill)
         train(tiny_folder(), "full", "horizon", 5)
     assert rl.load_run("full").checkpoints[-1].name == "update-000002"
     assert_identical(train(tiny_folder(), "whole", "horizon", 5), train(tiny_folder(), "full", "horizon", 5))

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, Lamp, timeless, weights
+from helpers import ROOT, Lamp, contents, timeless, weights
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
@@ -20,14 +20,10 @@ def train(agent, run_dir="run", updates=3, lr=3e-3, **options):
     return rl.train(agent, rl.make_task("blackjack"), algorithm, updates, **options)
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 def test_the_folder_holds_what_the_design_promises(tiny):
     agent = rl.Agent(tiny)
     run = train(agent, updates=7, checkpoint_every=2, seed=5)
-    assert run.config["format"] == 1
+    assert run.config["format"] == 2
     assert {"versions", "hardware", "model_revision"} < run.config.keys()
     assert run.metrics["update"].tolist() == list(range(1, 8))
     assert [path.name for path in run.checkpoints] == ["update-000006", "update-000007"]

@@ -15,7 +15,7 @@ from helpers import DEFAULT_MODEL, final_weights, script, timeless
 from train_script import train
 
 import llmrl_nb as rl
-from llmrl_nb.runs.recorder import Recorder
+from llmrl_nb.training.recorder import Recorder
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +35,7 @@ def wait_for_progress(folder, updates, alive):
 @pytest.mark.skipif(sys.platform != "linux", reason="forks, to spare each of its 21 processes the imports")
 def test_twenty_kills_at_random_moments(tiny_folder, tmp_path):
     context, rng, saved = multiprocessing.get_context("forkserver"), random.Random(0), []
-    context.set_forkserver_preload(["llmrl_nb.learning.loop", "transformers.models.llama.modeling_llama"])
+    context.set_forkserver_preload(["llmrl_nb.api", "transformers.models.llama.modeling_llama"])
 
     def start(name):
         process = context.Process(target=train, args=(tiny_folder(), tmp_path / name, "horizon", 70))

@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llmrl_nb as rl
-from llmrl_nb.analysis.generalisation import changed_task, changes
-from llmrl_nb.baselines import RandomAgent
-from llmrl_nb.baselines.bot import Bot
+from llmrl_nb.course.generalisation import changed_task, changes
 from llmrl_nb.tasks.babyai import describe
+from llmrl_nb.tasks.babyai.bot import Bot
 from llmrl_nb.tasks.babyai.levels import HELD_OUT, LEVELS, most_distractors
 from llmrl_nb.tasks.babyai.text import NUMBERS, describe_briefly
+from llmrl_nb.tasks.players import RandomAgent
 
 REFERENCE = ROOT.parent / "shared/reference/babyai_text.jsonl"
 PAIR = r"(red|green|blue|purple|yellow|grey) (key|ball|box|door)"

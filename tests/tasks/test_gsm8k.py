@@ -18,12 +18,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llmrl_nb as rl
-from llmrl_nb.analysis.causes import split_gain
+from llmrl_nb.course.causes import split_gain
 from llmrl_nb.episodes import Episode, Turn
-from llmrl_nb.learning.cloning import example
-from llmrl_nb.learning.warm_start import Teacher
 from llmrl_nb.rollout import Game, play, starts
 from llmrl_nb.tasks.gsm8k import Problem, calculator, is_correct, load_problems, sources
+from llmrl_nb.training.cloning import example
+from llmrl_nb.training.warm_start import Teacher
 
 SHARED = ROOT.parent / "shared"
 shared = pytest.mark.skipif(not (SHARED / "gsm8k").is_dir(), reason="the reference data in ../shared is absent")

@@ -10,9 +10,9 @@ import pytest
 from helpers import Lamp, LampEnv
 
 import llmrl_nb as rl
-from llmrl_nb.baselines import RandomAgent
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.rollout import Game
+from llmrl_nb.tasks.players import RandomAgent
 
 
 class Taxi(rl.Task):

@@ -13,6 +13,7 @@ from llmrl_nb.checks import check_count, check_name
 from llmrl_nb.episodes import Episode
 from llmrl_nb.seeds import derive, env_seed
 from llmrl_nb.tasks.babyai import text, thinking
+from llmrl_nb.tasks.babyai.bot import Bot
 from llmrl_nb.tasks.babyai.levels import LEVELS, Level, Quiet, most_distractors, step_limit
 from llmrl_nb.tasks.babyai.vocabulary import Vocabulary
 from llmrl_nb.tasks.base import Task
@@ -93,6 +94,9 @@ class BabyAI(Task):
         """The options before a vocabulary or a level filled any in, so that one can be changed alone."""
         return dict(self._asked) if hasattr(self, "_asked") else super().settings
 
+    def file_contents(self) -> dict[str, Any]:
+        return {"vocabulary": sorted(self._say.words.items())} if self.vocabulary else {}
+
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
         if self.level in LEVELS:
             return Quiet(
@@ -112,8 +116,6 @@ class BabyAI(Task):
         return self._say(", ".join(text.describe(observation)) + ".")
 
     def experts(self) -> dict[str, Any]:
-        from llmrl_nb.baselines.bot import Bot  # which imports this package
-
         return {"bot": Bot()}
 
     def evaluation_seed(self, seed: int, number: int) -> int:

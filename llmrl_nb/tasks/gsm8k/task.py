@@ -29,6 +29,7 @@ class GSM8K(WritingTask):
     name = "gsm8k"
     system_prompt = "Solve the problem, one step a line. {calculator}End with 'The answer is: N'."
     max_steps = 10
+    time_counts = False
     problems: str = "auto"
     data_dir: str | None = None
     split: str = "test"
@@ -63,6 +64,10 @@ class GSM8K(WritingTask):
                 warnings.warn(f"{PRACTICE} {error}", stacklevel=1)
                 self.problems = "practice"
         return sources.read_splits(source or home() / "data" / "practice")
+
+    def file_contents(self) -> dict[str, Any]:
+        rows = [[(problem.question, problem.solution, problem.answer) for problem in split] for split in self.splits]
+        return {"data_dir": rows}
 
     def label(self, played: int | None = None) -> str:
         """What a score on this task is a score on."""

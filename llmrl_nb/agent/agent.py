@@ -1,0 +1,249 @@
+"""The Agent: a language model, its settings, and the mode in which it acts."""
+
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from llmrl_nb.agent.modes import Choose, Direct, Mode, Reason, Write
+from llmrl_nb.agent.prompts import lay_out
+from llmrl_nb.checks import PromptTooLong, as_flag, check_count, check_name, check_number
+from llmrl_nb.episodes import Episode, Turn
+from llmrl_nb.model import LanguageModel
+from llmrl_nb.model.chat import Chat, Prompt
+from llmrl_nb.model.loading import is_seq2seq, load_tokenizer
+from llmrl_nb.model.scoring import Scores
+from llmrl_nb.seeds import derive
+from llmrl_nb.tasks.base import Task, WritingTask
+
+MODE_CLASSES: dict[str, type[Mode]] = {"choose": Choose, "direct": Direct, "reason": Reason}
+LAYOUTS = ("chat", "transcript", "numbered")
+REMEMBERED_PROMPTS = 4096
+
+
+class TurnsWithMask(Protocol):
+    """What scoring needs of a learning.batch.Batch."""
+
+    turns: list[Turn]
+    mask: Tensor
+
+
+class Agent:
+    """A language model as a policy, with an adapter and a value head of its own.
+
+    `mode`: "choose" scores the task's actions and samples among them, "direct" writes the action, and
+    "reason" writes a thought first. `history` is how many earlier turns the prompt shows. LoRA goes on
+    the top `lora_layers` blocks (None: all of them), and `lora_rank=0` trains all weights.
+
+    In "reason", the action follows the last `marker`, and `thought_words` asks for a thought of at most that
+    length. A `reminder` opens the observation after an invalid reply.
+
+    `layout`: in "chat", each observation is a user message. In "transcript", the default unless the agent
+    reasons, it is part of the assistant's own text, right before the action, where a small model can use it.
+    "numbered" is GLAM's plain list, with no chat template, and the default for an encoder-decoder model.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | LanguageModel = "HuggingFaceTB/SmolLM2-135M-Instruct",
+        mode: str = "choose",
+        seed: int = 0,
+        *,
+        history: int = 0,
+        scoring: str = "sum",
+        temperature: float = 1.0,
+        max_new_tokens: int | None = None,
+        layout: str | None = None,
+        instruction: str | None = None,
+        marker: str = "Action:",
+        thought_words: int | None = None,
+        reminder: str | None = None,
+        chat_template: str | None = None,
+        lora_rank: int = 8,
+        lora_alpha: float = 16,
+        lora_layers: int | None = 2,
+        pretrained: bool = True,
+        gradient_checkpointing: bool = False,
+        device: str = "auto",
+        dtype: str = "auto",
+    ) -> None:
+        check_name("mode", mode, MODE_CLASSES)
+        check_name("scoring", scoring, ("sum", "token", "word"))
+        check_name("layout", layout or "chat", LAYOUTS)
+        check_count("seed", seed, least=0)
+        check_count("history", history, least=0)
+        check_count("lora_rank", lora_rank, least=0)
+        check_count("lora_layers", lora_layers, optional=True)
+        check_count("thought_words", thought_words, optional=True)
+        check_count("max_new_tokens", max_new_tokens, optional=True)
+        check_number("temperature", temperature, zero=False)
+        check_number("lora_alpha", lora_alpha, zero=False)
+        if not (isinstance(marker, str) and marker.strip()):
+            raise ValueError(f"marker must be some text, such as 'final answer:', not {marker!r}.")
+        pretrained = as_flag("pretrained", pretrained)
+        self._checkpointing = as_flag("gradient_checkpointing", gradient_checkpointing)
+
+        self.mode = mode
+        self.history = history
+        self.scoring = scoring
+        self.temperature = temperature
+        self.marker = marker.strip()
+        self.thought_words = thought_words
+        self.reminder = reminder
+        self.narrowing: dict[str, Any] = {}  # top_k and top_p, which only an evaluation sets
+        self.has_token_limit = max_new_tokens is not None
+        self.max_new_tokens = max_new_tokens or self.mode_for().default_reply_tokens()
+        self.instruction = self._filled_in(self.mode_for().instruction if instruction is None else instruction)
+
+        # The weights come last, so that a model without a chat template is refused before their download.
+        if isinstance(model, LanguageModel):
+            tokenizer, seq2seq = model.tokenizer, model.seq2seq
+        else:
+            tokenizer, seq2seq = load_tokenizer(model), is_seq2seq(model)
+        self.layout = layout or ("numbered" if seq2seq else self.mode_for().default_layout)
+        self.chat = Chat(tokenizer, chat_template, self.layout == "numbered", seq2seq)
+        self._encode = lru_cache(maxsize=REMEMBERED_PROMPTS)(self.chat.prompt)
+        if not isinstance(model, LanguageModel):
+            model = LanguageModel(model, device, dtype, pretrained=pretrained)
+        elif model.pretrained and not pretrained:
+            raise ValueError("This LanguageModel is already loaded. Pass pretrained=False to it, or give its name.")
+
+        self._fixed_settings: dict[str, Any] = {
+            "seed": seed,
+            "chat_template": chat_template,
+            "pretrained": model.pretrained,
+            "lora_rank": lora_rank,
+            "lora_alpha": lora_alpha,
+            "lora_layers": lora_layers,
+        }
+        self.model = model
+        self.start_afresh()
+
+    def _filled_in(self, instruction: str) -> str:
+        length = f"in at most {self.thought_words} words" if self.thought_words else "briefly"
+        return instruction.replace("{length}", length).replace("{marker}", self.marker)
+
+    def start_afresh(self) -> None:
+        """Take a new adapter and value head, the same ones that this agent was created with."""
+        fixed = self._fixed_settings
+        self.model = self.model.trainable(fixed["lora_rank"], fixed["lora_alpha"], fixed["lora_layers"], fixed["seed"])
+        self.model.checkpointing = self._checkpointing
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that build this agent again."""
+        return {
+            "model": self.model.name,
+            "dtype": self.model.quantised or str(self.model.dtype).removeprefix("torch."),
+            "mode": self.mode,
+            "history": self.history,
+            "scoring": self.scoring,
+            "temperature": self.temperature,
+            "max_new_tokens": self.max_new_tokens,
+            "layout": self.layout,
+            "instruction": self.instruction,
+            "marker": self.marker,
+            "thought_words": self.thought_words,
+            "reminder": self.reminder,
+            **self._fixed_settings,
+        }
+
+    def mode_for(self, task: Task | None = None) -> Mode:
+        """The object that acts and scores. In a WritingTask, "direct" and "reason" both write the whole reply."""
+        mode_class = MODE_CLASSES[self.mode]
+        if mode_class.writes and isinstance(task, WritingTask):
+            return Write(self)
+        return mode_class(self)
+
+    def warn_of_ignored_settings(self, task: Task) -> None:
+        for name, default in self.mode_for(task).ignores.items():
+            if getattr(self, name) != default:
+                where = f"in {self.mode} mode on {type(task).__name__}"
+                warnings.warn(f"The agent's {name} has no effect {where}. Leave it out.", stacklevel=3)
+
+    def token_limit(self, task: Task) -> int:
+        return self.mode_for(task).token_limit(task)
+
+    def prompt(self, task: Task, episode: Episode) -> Prompt:
+        """The next turn's prompt. If it is too long the oldest turns go, never the system prompt or the goal."""
+        return self._prompt(self.mode_for(task), task, episode)
+
+    def _prompt(self, mode: Mode, task: Task, episode: Episode) -> Prompt:
+        action_names = tuple(task.choices(episode.observation))
+        turns_shown = min(self.history, len(episode.turns))
+        while True:
+            messages, reply_start = lay_out(mode, task, episode, turns_shown)
+            prompt = self._encode(tuple(messages), reply_start, action_names)
+            tokens_needed = len(prompt.ids) + mode.room_for_reply(task, prompt)
+            if tokens_needed <= self.model.context or turns_shown == 0:
+                self.model.check_length(tokens_needed)
+                return prompt
+            turns_shown -= 1
+
+    def prompts_that_fit(self, task: Task, episodes: Sequence[Episode]) -> dict[int, Prompt]:
+        """The episodes' next prompts by their index, without those that the model's context cannot hold."""
+        mode = self.mode_for(task)
+        prompts = {}
+        for index, episode in enumerate(episodes):
+            try:
+                prompts[index] = self._prompt(mode, task, episode)
+            except PromptTooLong as error:
+                warnings.warn(f"An episode is cut off, and counted in overlong_prompts. {error}", stacklevel=1)
+        return prompts
+
+    def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]:
+        """The next turn of each episode. A prompt that is too long for the model gets an unanswered turn."""
+        check_name(f"mode for {type(task).__name__}", self.mode, task.modes)
+        prompts = self.prompts_that_fit(task, episodes)
+        answerable = [episodes[index] for index in prompts]
+        observations = [episode.observation for episode in answerable]
+        seeds = [derive(episode.seed, episode.number, len(episode.turns)) for episode in answerable]
+        answers = iter(self.mode_for(task).act(task, observations, list(prompts.values()), seeds, greedy))
+        return [
+            next(answers) if index in prompts else Turn(episode.observation, None, cut_off=True)
+            for index, episode in enumerate(episodes)
+        ]
+
+    def parse(self, task: Task, reply: str, observation: Any = None) -> Any:
+        """The action in a written reply, or None. Nothing is guessed."""
+        return self.mode_for(task).parse(task, reply, observation)
+
+    def score(self, turns: Sequence[Turn]) -> Scores:
+        """The turns' decisions under the present weights, with gradients. Each tensor is [decisions]."""
+        return self.mode_for().score(turns)
+
+    def score_batch(self, batch: TurnsWithMask) -> Scores:
+        """As `score`, but each tensor is [turns, tokens], and 0 wherever the batch's mask is False."""
+        mask = batch.mask
+        return Scores(*(flat.new_zeros(mask.shape).masked_scatter(mask, flat) for flat in self.score(batch.turns)))
+
+    def decision_values(self, turns: Sequence[Turn]) -> list[list[float]]:
+        """For each turn, the critic's estimate just before each decision. The first is the state's own."""
+        return self.mode_for().decision_values(turns)
+
+    def values(self, task: Task, episodes: Sequence[Episode]) -> list[float]:
+        """The critic's estimate of where each episode stands, or 0 where the prompt is too long to be read."""
+        prompts = self.prompts_that_fit(task, episodes)
+        estimates = iter(self.model.values([prompt.ids for prompt in prompts.values()]))
+        return [next(estimates) if index in prompts else 0.0 for index in range(len(episodes))]
+
+    def parameters(self) -> list[Tensor]:
+        """The weights that training moves, for an optimiser of your own."""
+        return list(self.model.weights.values())
+
+    def action_probabilities(self, task: Task, observations: Sequence[Any]) -> NDArray[Any]:
+        """[observations, actions]: the policy in choose mode, with no history."""
+        mode = self.mode_for(task)
+        if not isinstance(mode, Choose):
+            raise ValueError(f"action_probabilities needs mode='choose'. In {self.mode} mode, use rl.evaluate.")
+        prompts = [self.prompt(task, Episode(0, observation=observation)) for observation in observations]
+        if any(task.choices(observation) is not task.actions for observation in observations):
+            raise ValueError("This task's actions change from turn to turn. Read turn.probabilities from rl.evaluate.")
+        self.model.expire()  # an edit through `.data` leaves no trace, so trust nothing that was cached
+        log_policies = [log_policy for log_policy, _ in mode.policies(prompts)]
+        return np.exp(log_policies).reshape(-1, len(task.actions))

@@ -1,0 +1,161 @@
+"""Scoring an agent on seeds that training never uses."""
+
+import math
+from copy import copy
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from llmrl_nb.checks import PromptTooLong, as_flag, check_count, check_name
+from llmrl_nb.episodes import Episode
+from llmrl_nb.rollout import Game, Player, evaluation_starts, play
+from llmrl_nb.tasks import Task
+from llmrl_nb.tasks.players import ConstantAgent, RandomAgent
+
+SHORTLIST = 30  # episodes on which the best constant action is picked
+CONFIDENCE = 0.95
+PROMPTS_TRIED = 32  # if so many starts in a row are too long for the model, it cannot play the task
+
+
+def mean_interval(values: ArrayLike) -> tuple[float, float]:
+    """Student's t interval for the mean. One value alone has no standard deviation, and gives NaN."""
+    sample = np.asarray(values, dtype=float)
+    if sample.size < 2:
+        return math.nan, math.nan
+    if np.ptp(sample) == 0:  # SciPy has no t distribution of width 0
+        return float(sample[0]), float(sample[0])
+    standard_error = stats.tstd(sample) / math.sqrt(sample.size)
+    low, high = stats.t.interval(CONFIDENCE, df=sample.size - 1, loc=sample.mean(), scale=standard_error)
+    return float(low), float(high)
+
+
+def rate_interval(hits: int, trials: int) -> tuple[float, float]:
+    """Wilson's interval for a proportion, which stays honest at 0 and 1."""
+    low, high = stats.binomtest(hits, trials).proportion_ci(CONFIDENCE, method="wilson")
+    return float(low), float(high)
+
+
+@dataclass(repr=False)
+class Evaluation:
+    """Whole episodes, and the figures that follow from them."""
+
+    episodes: list[Episode]
+
+    @property
+    def returns(self) -> list[float]:
+        return [episode.total_reward for episode in self.episodes]
+
+    @property
+    def mean_return(self) -> float:
+        return fmean(self.returns)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return mean_interval(self.returns)
+
+    @property
+    def success_rate(self) -> float:
+        return fmean(episode.success for episode in self.episodes)
+
+    @property
+    def success_interval(self) -> tuple[float, float]:
+        return rate_interval(sum(episode.success for episode in self.episodes), len(self.episodes))
+
+    @property
+    def invalid_rate(self) -> float:
+        """The share of turns whose reply named no action."""
+        return fmean(turn.action is None for episode in self.episodes for turn in episode.turns)
+
+    def summary(self) -> dict[str, Any]:
+        names = ("mean_return", "interval", "success_rate", "success_interval", "invalid_rate")
+        summary = {name: getattr(self, name) for name in names} | {"episodes": len(self.episodes)}
+        if overlong := sum(episode.turns[-1].unanswered for episode in self.episodes):
+            summary["overlong_prompts"] = overlong
+        task = self.episodes[0].task
+        return summary | (task.breakdown(self.episodes) if task else {})
+
+    def __repr__(self) -> str:
+        low, high = self.interval
+        return (
+            f"mean return {self.mean_return:.4g} (95% interval {low:.4g} to {high:.4g}), success "
+            f"{self.success_rate:.0%}, invalid replies {self.invalid_rate:.0%}, over {len(self.episodes)} episodes"
+        )
+
+
+def evaluate(
+    agent: Player,
+    task: Task,
+    episodes: int = 200,
+    seed: int = 1,
+    greedy: bool = False,
+    *,
+    top_k: int = 0,
+    top_p: float = 1.0,
+) -> Evaluation:
+    """Play `episodes` fresh episodes, each to its end. The same seed gives every agent the same starts."""
+    check_count("episodes", episodes)
+    check_count("seed", seed, least=0)
+    greedy = as_flag("greedy", greedy)
+    if top_k or top_p != 1:
+        agent = _narrowed(agent, top_k, top_p)
+    if hasattr(agent, "mode_for"):
+        _prepare_language_agent(agent, task, seed)
+    return Evaluation(play(agent, task, evaluation_starts(task, seed, range(episodes)), greedy))
+
+
+def _narrowed(agent: Any, top_k: int, top_p: float) -> Player:
+    if not (hasattr(agent, "mode_for") and agent.mode_for().writes):
+        raise ValueError("top_k and top_p narrow the tokens of a written reply. Use mode='direct' or 'reason'.")
+    agent = copy(agent)
+    agent.narrowing = {"top_k": top_k, "top_p": top_p}
+    return agent
+
+
+def check_agent_suits_task(agent: Any, task: Task, first_episodes: list[Episode]) -> None:
+    """Refuse a language agent in the wrong mode, or whose context holds none of these episodes' first prompts."""
+    check_name(f"mode for {type(task).__name__}", agent.mode, task.modes)
+    agent.warn_of_ignored_settings(task)
+    for episode in first_episodes:
+        try:
+            agent.prompt(task, Game(task, episode).episode)
+            return
+        except PromptTooLong:
+            if episode is first_episodes[-1]:
+                raise
+
+
+def _prepare_language_agent(agent: Any, task: Task, seed: int) -> None:
+    check_agent_suits_task(agent, task, evaluation_starts(task, seed, range(PROMPTS_TRIED)))
+    agent.model.expire()  # an edit through `.data` leaves no trace, so trust nothing that was cached
+
+
+def baseline_returns(task: Task, episodes: int, seed: int) -> dict[str, float]:
+    """The mean returns that a curve is judged against: exact where the task can work them out, else played."""
+    action_count = len(task.actions)
+
+    def score(player: Player, probabilities: Any, episodes: int) -> float:
+        exact = task.exact_scores(lambda observations: np.tile(probabilities, (len(observations), 1)))
+        if "exact_sampled_return" in exact:
+            return exact["exact_sampled_return"]
+        return evaluate(player, task, episodes, seed).mean_return
+
+    def constant_score(action: int, episodes: int) -> float:
+        return score(ConstantAgent(action), np.eye(action_count)[action], episodes)
+
+    scores = {}
+    first_observation = Game(task, evaluation_starts(task, seed, [0])[0]).episode.observation
+    open_actions = task.choices(first_observation)
+    if open_actions:
+        scores["random"] = score(RandomAgent(), np.ones(action_count) / max(action_count, 1), episodes)
+    if action_count and open_actions is task.actions:
+        best = max(range(action_count), key=lambda action: constant_score(action, min(episodes, SHORTLIST)))
+        scores[f"always {task.actions[best]}"] = constant_score(best, episodes)
+    for name, expert in task.experts().items():
+        scores[name] = evaluate(expert, task, episodes, seed).mean_return
+    if task.optimum is not None:
+        scores["optimum"] = task.optimum
+    return scores

@@ -1,0 +1,158 @@
+"""A Batch: an update's turns as tensors, with a row for each turn and a column for each token of its reply."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from llmrl_nb.episodes import Episode, Tokens, Turn
+from llmrl_nb.learning.credit import Credit
+
+
+class Counts(NamedTuple):
+    """What a loss is divided by. A part of a minibatch keeps its counts, so that the parts' losses add up."""
+
+    tokens: float
+    replies: float
+    targets: float
+
+
+@dataclass
+class Batch:
+    """Tensors are [turns, tokens], and 0 where `mask` is False. In choose mode, a turn is a single column."""
+
+    turns: list[Turn]
+    mask: Tensor  # True for a decision. False for padding, and for a token that a tool wrote
+    credit: Tensor  # the advantage that follows from the rewards
+    penalties: Tensor  # [turns]. These join after all credit has flowed, so each stays on its own turn
+    targets: Tensor  # for the critic
+    target_mask: Tensor  # True where there is a target
+    sampler_log_probs: Tensor  # as they were recorded while playing
+    old_log_probs: Tensor  # the denominator of the ratio: the policy before this update's first step
+    reference_log_probs: Tensor | None  # the policy that the KL penalty holds on to, if there is one
+    on_policy: Tensor  # [turns]. False for a turn that other weights played, such as one from a replay buffer
+    counts: Counts
+    reply_limit: int  # the most decisions that a turn could have held
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode], credit: Credit | ArrayLike, device: torch.device | str = "cpu") -> "Batch":
+        """`credit` is what an algorithm gave these episodes. A turn with no decision in it is left out."""
+        turns = [turn for episode in episodes for turn in episode.turns]
+        advantages, targets = credit if isinstance(credit, Credit) else (credit, None)
+        _check_one_for_each_turn("an advantage", advantages, turns)
+        decided = [index for index, turn in enumerate(turns) if turn.log_probs]
+        batch = cls.without_credit([turns[index] for index in decided], device)
+        batch.credit = batch.tensor(np.asarray(advantages)[decided])[:, None] * batch.mask
+        if targets is not None:
+            _check_one_for_each_turn("a target", targets, turns)
+            # The value of a turn's state is read just before its first decision.
+            is_first_decision = batch.mask & (batch.mask.cumsum(dim=1) == 1)
+            batch.set_targets(np.asarray(targets)[decided], is_first_decision)
+        return batch
+
+    @classmethod
+    def without_credit(cls, turns: list[Turn], device: torch.device | str) -> "Batch":
+        mask = _decision_mask(turns).to(device)
+        zeros = torch.zeros(mask.shape, device=device)
+        recorded = zeros.new_tensor([log_prob for turn in turns for log_prob in turn.log_probs])
+        sampler_log_probs = zeros.masked_scatter(mask, recorded)
+        return cls(
+            turns,
+            mask,
+            credit=zeros,
+            penalties=zeros.new_tensor([turn.penalty for turn in turns]),
+            targets=zeros,
+            target_mask=torch.zeros_like(mask),
+            sampler_log_probs=sampler_log_probs,
+            old_log_probs=sampler_log_probs,
+            reference_log_probs=None,
+            on_policy=mask.new_ones(len(turns)),
+            counts=Counts(tokens=len(recorded), replies=len(turns), targets=0),
+            reply_limit=mask.shape[1],
+        )
+
+    @property
+    def advantages(self) -> Tensor:
+        return (self.credit - self.penalties[:, None]) * self.mask
+
+    @property
+    def lengths(self) -> Tensor:
+        """[turns]: how many decisions each turn holds."""
+        return self.mask.sum(dim=1)
+
+    def mean_over_tokens(self, values: Tensor) -> Tensor:
+        """[turns, tokens] -> []. Every token weighs the same, so a long reply counts for more than a short one."""
+        return (values * self.mask).sum() / self.counts.tokens
+
+    def mean_over_replies(self, values: Tensor) -> Tensor:
+        """[turns, tokens] -> []. Every reply weighs the same, so each token of a long reply counts for less."""
+        reply_means = (values * self.mask).sum(dim=1) / self.lengths
+        return reply_means.sum() / self.counts.replies
+
+    def mean_over_constant(self, values: Tensor) -> Tensor:
+        """[turns, tokens] -> []. The divisor does not depend on how long the replies happened to be."""
+        return (values * self.mask).sum() / (self.counts.replies * self.reply_limit)
+
+    def mean_over_targets(self, values: Tensor) -> Tensor:
+        """[turns, tokens] -> []. For the critic's loss, which is 0 if there are no targets."""
+        return (values * self.target_mask).sum() / (self.counts.targets or 1)
+
+    def split(self, epochs: int, minibatches: int, rng: np.random.Generator) -> Iterator["Batch"]:
+        """Random minibatches, which cover the batch `epochs` times. Turns with the same prompt stay together."""
+        prompts = rows_by_prompt(self.turns)
+        minibatches = min(minibatches, len(prompts))
+        # Each is divided by the average size, so that a decision weighs the same in whichever one it lands.
+        counts = Counts(*(count / minibatches for count in self.counts))
+        for _ in range(epochs):
+            shuffled = rng.permutation(len(prompts))
+            for chosen in np.array_split(shuffled, minibatches):
+                rows = [row for prompt in chosen for row in prompts[prompt]]
+                yield replace(self.take(rows), counts=counts)
+
+    def take(self, rows: Sequence[int]) -> "Batch":
+        """Some of the rows, with the same `counts`."""
+        index = torch.tensor(rows, dtype=torch.long, device=self.mask.device)
+        tensors = {name: value[index] for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return replace(self, turns=[self.turns[row] for row in rows], **tensors)  # type: ignore[arg-type]
+
+    def set_targets(self, targets: ArrayLike, where: Tensor) -> None:
+        """`targets` has a number for each True of `where`, row after row."""
+        self.targets = torch.zeros_like(self.credit).masked_scatter(where, self.tensor(targets))
+        self.target_mask = where
+        self.counts = self.counts._replace(targets=int(where.sum()))
+
+    def padded(self, per_decision: Tensor | ArrayLike) -> Tensor:
+        """[decisions] -> [turns, tokens]. Its inverse is `values[batch.mask]`."""
+        return torch.zeros_like(self.credit).masked_scatter(self.mask, self.tensor(per_decision))
+
+    def tensor(self, values: Tensor | ArrayLike) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.mask.device)
+
+
+def rows_by_prompt(turns: Sequence[Turn]) -> list[list[int]]:
+    """The turns' indices, grouped by prompt. A prompt's turns can share one forward pass."""
+    rows: dict[Tokens, list[int]] = {}
+    for row, turn in enumerate(turns):
+        rows.setdefault(turn.prompt_ids, []).append(row)
+    return list(rows.values())
+
+
+def _decision_mask(turns: Sequence[Turn]) -> Tensor:
+    reply_lengths = [len(turn.log_probs) + len(turn.forced) for turn in turns]
+    mask = torch.arange(max(reply_lengths, default=1)) < torch.tensor(reply_lengths)[:, None]
+    for row, turn in enumerate(turns):
+        if turn.forced:
+            mask[row, list(turn.forced)] = False
+    return mask
+
+
+def _check_one_for_each_turn(what: str, given: ArrayLike, turns: Sequence[Turn]) -> None:
+    if np.shape(given) != (len(turns),):
+        raise ValueError(
+            f"credit must give {what} for each of {len(turns)} turns, which is the shape {(len(turns),)}, "
+            f"not {np.shape(given)}."
+        )

@@ -1,0 +1,54 @@
+"""Reading a notebook's cells: the parameters that it declares, and a digest of its code.
+
+Parameters are read with ast, since papermill's own inspection drops some and only warns of others.
+"""
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+import nbformat
+from IPython.core.inputtransformer2 import TransformerManager
+
+from llmrl_nb import digests
+
+INJECTED_HEADER = "# Parameters\n"  # how papermill opens the cell that it adds
+
+
+def assignments(source: str) -> Iterator[tuple[str, ast.expr | None]]:
+    """Each name that a cell assigns at its top level, with the expression for its value."""
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            yield from ((target.id, node.value) for target in targets if isinstance(target, ast.Name))
+
+
+def assigned(source: str) -> Iterator[str]:
+    return (name for name, _ in assignments(source))
+
+
+def declared(notebook: Path) -> list[str]:
+    """The names in the cell tagged `parameters`."""
+    cells = nbformat.read(notebook, as_version=4).cells
+    return [name for cell in cells if "parameters" in cell.metadata.get("tags", ()) for name in assigned(cell.source)]
+
+
+def injected(history: list[str]) -> tuple[list[str], list[str]]:
+    """From the cells run so far: the names that papermill last injected, and those of the cell before."""
+    for index in reversed(range(1, len(history))):
+        if history[index].startswith(INJECTED_HEADER):
+            return list(assigned(history[index])), list(assigned(history[index - 1]))
+    return [], []
+
+
+def code_digest(notebook: Path) -> str:
+    """The same for any edit to the notebook's prose, comments, layout or outputs."""
+    statements: list[str] = []
+    for cell in nbformat.read(notebook, as_version=4).cells:
+        if cell.cell_type == "code":
+            try:
+                python = TransformerManager().transform_cell(cell.source)  # which rewrites %magics as Python
+                statements += map(ast.unparse, ast.parse(python).body)
+            except SyntaxError:
+                statements.append(cell.source)
+    return digests.of_text("\n".join(statements))

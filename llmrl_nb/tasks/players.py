@@ -1,0 +1,32 @@
+"""Agents with no language model, played and scored as any other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from llmrl_nb.episodes import Episode, Turn
+from llmrl_nb.seeds import derive
+from llmrl_nb.tasks.base import Task
+
+
+class RandomAgent:
+    """Every action with the same probability."""
+
+    def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]:
+        return [self._turn(task, episode) for episode in episodes]
+
+    def _turn(self, task: Task, episode: Episode) -> Turn:
+        names = task.choices(episode.observation)
+        if not names:
+            raise ValueError(f"{type(task).__name__} lists no actions to draw from. Give it `actions` or `choices`.")
+        index = derive(episode.seed, episode.number, len(episode.turns)) % len(names)
+        return Turn(episode.observation, task.action_of(names[index]))
+
+
+@dataclass
+class ConstantAgent:
+    """One action, whatever it sees."""
+
+    action: int
+
+    def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]:
+        return [Turn(episode.observation, self.action) for episode in episodes]

@@ -1,0 +1,136 @@
+"""Lessons as people use them: run twice, edited, stopped and restarted, in a real kernel."""
+
+import json
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+import torch
+from helpers import ROOT, final_weights
+from jupyter_client.manager import run_kernel
+
+import llmrl_nb as rl
+from llmrl_nb.course.parameter_values import STANDARD, parameter_values
+
+PRESS_STOP = """
+import _thread, time
+def press_stop(training):
+    if training.update == 3 and not globals().get("pressed"):
+        globals()["pressed"] = True
+        _thread.interrupt_main()
+        time.sleep(30)
+stopper = type("Stopper", (rl.Callback,), {"on_record": staticmethod(press_stop)})()
+"""
+
+
+class Lesson:
+    """A notebook's cells, to be run one by one in a kernel."""
+
+    def __init__(self, client, name, parameters):
+        self.client = client
+        self.cells = nbformat.read(next(ROOT.glob(f"notebooks/{name}*")), as_version=4).cells
+        self.cells[2].source += "".join(f"\n{key} = {value!r}" for key, value in parameters.items())
+
+    def execute(self, source):
+        """All that the cell printed, with its traceback if it failed."""
+        texts = []
+
+        def collect(message):
+            content = message["content"]
+            if message["msg_type"] == "error":
+                texts.append(f"ERROR {content['ename']}: " + "\n".join(content["traceback"]))
+            elif message["msg_type"] == "stream":
+                texts.append("STDERR " * (content["name"] == "stderr") + content["text"])
+
+        self.client.execute_interactive(
+            source, output_hook=collect, timeout=900, allow_stdin=False, stop_on_error=False
+        )
+        return "".join(texts)
+
+    def run(self, *numbers):
+        cells = [self.cells[number] for number in numbers] or self.cells
+        printed = "".join(self.execute(cell.source) for cell in cells if cell.cell_type == "code")
+        assert "ERROR" not in printed and "STDERR" not in printed, printed
+        return printed
+
+    def edit(self, number, old, new):
+        assert old in self.cells[number].source
+        self.cells[number].source = self.cells[number].source.replace(old, new)
+
+
+@contextmanager
+def opened(name, **parameters):
+    with run_kernel() as client:
+        yield Lesson(client, name, {"profile": "smoke"} | parameters)
+
+
+def test_a_stopped_lesson_carries_on_in_the_same_kernel_and_after_a_restart(tiny_folder):
+    parameters = {"model": tiny_folder(), "updates": 5, "lesson": False}
+    with opened("00", **parameters) as lesson:
+        lesson.run(2, 3, 16)
+        lesson.execute(PRESS_STOP)
+        lesson.edit(20, "**settings.train", "**settings.train, callbacks=[stopper]")
+        stopped = lesson.execute(lesson.cells[20].source)
+        assert stopped.startswith("ERROR KeyboardInterrupt: Stopped.") and "\n" not in stopped
+        assert "Carrying on from update 3" in lesson.run(20)
+        assert lesson.execute("raise KeyboardInterrupt").endswith("Run this cell again when you are ready.")
+
+        # With the same, trained agent and a new folder, the training starts from a fresh adapter.
+        lesson.execute("pressed = False")
+        assert "start anew, in runs/00_first_agent-002" in lesson.run(3)
+        assert "fresh adapter" in lesson.execute(lesson.cells[20].source)
+    with opened("00", **parameters) as lesson:
+        advice = lesson.run(2, 3)
+        assert 'unfinished, at update 3. To carry on with it, set run_dir = "runs/00_first_agent-002"' in advice
+        lesson.cells[2].source += '\nrun_dir = "runs/00_first_agent-002"'
+        assert "Carrying on from update 3" in lesson.run(2, 3, 16, 20)
+    assert torch.equal(*(final_weights(f"runs/00_first_agent-00{number}/main") for number in (1, 2)))
+
+
+def test_edits_in_lesson_08_take_effect(tiny_folder):
+    with opened("08", model=tiny_folder()) as lesson:
+        lesson.run()
+        lesson.execute("algorithm = rloo; world = FrozenLake()")  # later variables are no parameters
+
+        lesson.edit(5, 'name = "frozenlake"', 'name = "pond"')
+        assert "start anew" in lesson.run(5, 10)
+        assert rl.load_run("runs/08_your_own_task-002/main").config["task"]["name"] == "pond"
+
+        lesson.run(15)
+        lesson.edit(15, "n = self.group_size", "n = undefined_name")
+        printed = lesson.execute(lesson.cells[15].source)
+        assert "LeaveOneOut.credit has changed" in printed and "ERROR NameError" in printed
+
+        lesson.edit(2, "overrides = None", 'overrides = {"train.extend": True, "train.updates": 3}')
+        assert "Carrying on from update 2 of 3" in lesson.run(2, 10)
+
+
+def test_a_lessons_sweep_follows_its_file(tiny_folder):
+    with opened("09", model=tiny_folder()) as lesson:
+        lesson.run(2, 3, 19)
+        lesson.edit(19, "      plain: {{algorithm.whiten: false}}\n", "")
+        assert "1 finished, 0 to run" in lesson.run(19)
+        assert lesson.execute("print(list(rl.compare(live).arms))").strip() == "['whitened']"
+        lesson.edit(19, "1 if quick", "2 if quick")
+        assert "updates was 1 and is now 2. So the sweep starts anew" in lesson.run(19)
+    assert len(rl.load_run("runs/09_experiments-002/whitening/whitened/seed=0/main").metrics) == 2
+
+
+def test_a_saved_score_is_stale_once_its_vocabulary_is_edited():
+    shutil.copytree(ROOT / "data", "data")
+    saved = rl.load_run("data/runs/babyai_generalisation/new_nouns/seed=0/main")
+    assert saved.files_changed() == []
+    vocabulary = Path("data/vocabularies/new_nouns.yaml")
+    vocabulary.write_text(vocabulary.read_text(encoding="utf-8").replace("chair", "sofa"), encoding="utf-8")
+    assert saved.files_changed() == ["task.vocabulary"]
+
+
+def test_parameters_come_from_the_parameters_cell_alone():
+    cell = "\n".join(f"{name} = None" for name in sorted(STANDARD)) + "\nseed = 1 + 1\nmodel = 'a'"
+    history = ["", cell, "# Parameters\nupdates = 3", "import os", "for model in 'xy': world = 1", "oops("]
+    namespace = dict.fromkeys(STANDARD) | {"seed": 2, "updates": 3, "model": "y", "world": 1, "In": history}
+    assert parameter_values(namespace) == dict.fromkeys(STANDARD) | {"seed": 2, "updates": 3, "model": "a"}
+    history.append("seed = 9")
+    assert parameter_values(namespace | {"seed": 9})["seed"] == 2
+    assert json.dumps(parameter_values({"mode": "direct"})) == '{"mode": "direct"}'
