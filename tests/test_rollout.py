@@ -49,7 +49,8 @@ def test_a_group_shares_its_start_and_not_its_actions():
 
 @given(st.integers(0, 10**6), st.integers(0, 10**6))
 def test_evaluation_seeds_are_never_training_seeds(a, b):
-    assert not {e.seed for e in starts(a, range(50))} & {e.seed for e in evaluation_starts(Lamp(), b, range(50))}
+    assert {episode.seed % 2 for episode in starts(a, range(50))} == {0}
+    assert {episode.seed % 2 for episode in evaluation_starts(Lamp(), b, range(50))} == {1}
 
 
 def test_a_time_limit_truncates():

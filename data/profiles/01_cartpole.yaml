@@ -20,7 +20,7 @@ laptop:
     algorithm.whiten_every: 5  # a better player reaches states that the first measurement never saw
     algorithm.gamma: 0.995
     algorithm.entropy: 0.003
-    train.updates: 60
+    train.updates: 50
   when ppo: {algorithm.episodes: 32, algorithm.horizon: 256}
   when direct:
     algorithm.episodes: 32

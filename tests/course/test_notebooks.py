@@ -10,7 +10,7 @@ from pathlib import Path
 import nbformat
 import papermill
 import pytest
-from helpers import ROOT, assert_clean
+from helpers import ROOT, assert_clean, timeless
 
 import llmrl_nb as rl
 from llmrl_nb.notebook_cells import declared
@@ -27,10 +27,14 @@ def execute(notebook, **parameters):
 
 
 @each_notebook
-def test_smoke_profile(notebook, tiny_folder):
+def test_smoke_profile_twice_in_one_kernel(notebook, tiny_folder):
     quick = notebook.stem[:2] in ("01", "02", "03", "05", "06", "07", "08", "09")  # the others cover the default model
-    assert_clean(execute(notebook, profile="smoke", model=tiny_folder() if quick else None))
-    assert rl.load_run("run/main").finished
+    twice = nbformat.read(notebook, as_version=4)
+    twice.cells[2].source += f"\nprofile = 'smoke'\nmodel = {tiny_folder() if quick else None!r}"
+    twice.cells += [nbformat.v4.new_code_cell(cell.source) for cell in twice.cells if cell.cell_type == "code"]
+    assert_clean(papermill.execute_notebook(twice, "out.ipynb", progress_bar=False))
+    first, second = (rl.load_run(f"runs/{notebook.stem}-00{number}/main") for number in (1, 2))
+    assert first.finished and timeless(first).equals(timeless(second))
 
 
 @each_notebook

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -168,3 +169,24 @@ def test_an_html_export_shows_its_curve_and_unfolds_offline(page):
     expect(outcome.locator("img").first).to_be_hidden()
     outcome.locator("summary").click()
     expect(outcome.locator("img").first).to_be_visible()
+
+
+def test_run_all_then_stop_then_run_the_cell_again(lab, page, tiny_folder):
+    notebook = nbformat.read(ROOT / PATH, as_version=4)
+    notebook.cells[2].source += f"\nmodel = {tiny_folder()!r}\nupdates = 200\noverrides = {{'task.max_steps': 20}}"
+    notebook.cells = [nbformat.v4.new_code_cell(notebook.cells[number].source) for number in (2, 3, 16, 20)]
+    nbformat.write(notebook, PATH)
+    page.goto(lab)
+    expect(page.locator(".jp-StatusBar-Widget, #jp-bottom-panel").first).to_contain_text("Idle")
+    command(page, "notebook:run-all-cells")
+    training = page.locator(".jp-OutputArea").nth(3)
+    expect(training).to_contain_text(re.compile(r"update \d\d of 200"))
+    page.locator("[data-command='notebook:interrupt-kernel']").click()
+    expect(training).to_contain_text("Stopped. The same call resumes")
+    assert "Traceback" not in training.inner_text()
+    stopped_at = re.search(r"update (\d+) of 200", training.inner_text())[1]
+    photograph(page, "stopped")
+    page.locator(".jp-InputArea-editor").nth(3).click()
+    page.keyboard.press("Control+Enter")
+    expect(training).to_contain_text(f"Carrying on from update {stopped_at} of 200")
+    photograph(page, "carrying-on")

@@ -4,6 +4,9 @@ import functools
 import operator
 import random
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -149,6 +152,35 @@ def test_quantised_weights_train_and_reload(tiny, dtype):
     np.testing.assert_allclose(odds, agent.action_probabilities(Lamp(), [0, 1]), atol=0.05)
     with pytest.raises(ValueError, match="cannot be trained"):
         rl.Agent(tiny.name, dtype=dtype, lora_rank=0)
+
+
+ON_A_CPU_WITH_BFLOAT16 = """
+import importlib.machinery, sys
+
+# bitsandbytes asks about the CPU as it is imported, so the answer is changed as soon as the question exists.
+run_module = importlib.machinery.SourceFileLoader.exec_module
+def run_and_say_yes(loader, module):
+    run_module(loader, module)
+    if module.__name__ == "bitsandbytes.functional":
+        module.has_avx512bf16 = lambda: True
+importlib.machinery.SourceFileLoader.exec_module = run_and_say_yes
+
+import llmrl_nb as rl
+from llmrl_nb.rollout import play, starts
+
+rl.Agent(sys.argv[1], device="cpu")
+agent = rl.Agent(sys.argv[1], dtype="4bit", device="cpu", lora_layers=None)
+turns = play(agent, rl.make_task("blackjack"), starts(0, range(4)))[0].turns
+agent.score(turns).log_probs.sum().backward()
+assert sys.modules["bitsandbytes.nn.modules"].has_avx512bf16()
+assert all(weight.grad.any() for name, weight in agent.model.weights.items() if "lora_B" in name)
+"""
+
+
+def test_with_avx512_bf16_bitsandbytes_is_quiet_and_4_bit_weights_pass_gradients(tiny):
+    pytest.importorskip("bitsandbytes")
+    result = subprocess.run([sys.executable, "-c", ON_A_CPU_WITH_BFLOAT16, tiny.name], capture_output=True, check=False)
+    assert (result.returncode, result.stderr.decode()) == (0, "")
 
 
 def test_top_k_and_top_p_narrow_an_evaluation_alone(tiny):

@@ -1,10 +1,16 @@
 import json
+import re
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import nbformat
+import psutil
 import pytest
 from helpers import ROOT
 
+import llmrl_nb as rl
 from llmrl_nb.__main__ import main
 from llmrl_nb.sweeps import local, slurm
 from llmrl_nb.sweeps.plan import read_plan
@@ -136,3 +142,50 @@ def test_the_submitit_path_with_its_local_executor(toy):
     }
     assert endings["seed=0"] is None and "cursed" in endings["seed=1"]
     assert json.loads((found.cells[0].folder / "cell.json").read_text(encoding="utf-8"))["finished"]
+
+
+def edit_toy(old, new):
+    notebook = Path("toy.ipynb")
+    notebook.write_text(notebook.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+
+
+def test_an_edited_notebook_is_not_pooled_with_its_old_runs(toy, capsys):
+    def sweep(seeds, *flags):
+        Path("toy.yaml").write_text(f"notebook: toy.ipynb\ngrid: {{seed: {seeds}}}", encoding="utf-8")
+        return main([*toy, *flags])
+
+    assert sweep([0]) == 0
+    edit_toy("time.sleep(1)", "time.sleep(1)  # only a comment")
+    assert sweep([0, 2], "--dry-run") == 0
+    edit_toy("time.sleep(1)", "time.sleep(0)")
+    for seeds in ([0, 2], [2]):
+        assert sweep(seeds) == 2
+        assert re.search("the code of toy.ipynb has changed.*--out.*--accept-changes", capsys.readouterr().err)
+    assert sweep([0], "--accept-changes") == 0
+    record = json.loads(Path("my {runs}/toy/seed=0/cell.json").read_text(encoding="utf-8"))
+    assert record["changes"] == ["the code of toy.ipynb has changed"]
+
+
+def test_a_sweep_trains_its_runs_on(tiny_folder, capsys):
+    def sweep(updates, *flags):
+        parameters = {"profile": "smoke", "model": tiny_folder(), "updates": updates}
+        Path("s.yaml").write_text(json.dumps({"notebook": "00_first_agent", "parameters": parameters}), "utf-8")
+        return main(["sweep", "s.yaml", *flags])
+
+    assert (sweep(1), sweep(2)) == (0, 2)
+    assert "--extend" in capsys.readouterr().err
+    assert (sweep(2, "--extend"), sweep(2)) == (0, 0)
+    assert rl.load_run("runs/s/00_first_agent/run/main").config["extended_from"] == [1]
+
+
+def test_killing_a_sweep_outright_kills_its_kernel(toy):
+    edit_toy("time.sleep(1)", "(folder / 'pid').write_text(str(os.getpid())); time.sleep(300)")
+    with subprocess.Popen([sys.executable, "-m", "llmrl_nb", *toy]) as sweep:
+        while not any(file.read_text(encoding="utf-8") for file in Path().glob("my*/*/*/pid")):
+            assert sweep.poll() is None
+            time.sleep(0.2)
+        family = psutil.Process(sweep.pid).children(recursive=True)
+        sweep.kill()
+    assert len(family) >= 2
+    _, survivors = psutil.wait_procs(family, timeout=10)
+    assert [process for process in survivors if process.status() != psutil.STATUS_ZOMBIE] == []
