@@ -14,6 +14,7 @@ from llmrl_nb.baselines.trainee import SmallTrainee
 from llmrl_nb.checks import as_flag, check_count
 from llmrl_nb.display.progress import ShowProgress, TellOfTies
 from llmrl_nb.learning.algorithms import Algorithm
+from llmrl_nb.model.sampling import LONGEST_SHORT_REPLY
 from llmrl_nb.runs.changes import Request
 from llmrl_nb.runs.fingerprint import Fingerprint
 from llmrl_nb.runs.hub import digest_of_weights, find_weights
@@ -152,13 +153,16 @@ def _default_callbacks(
 
 def _describe(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str, Any], ranks: Ranks) -> dict[str, Any]:
     model = agent.model
+    hardware = claim.hardware(model.device, ranks.size) | {"automatic_dtype": model.chose_its_dtype}
+    if agent.mode_for(task).most_decisions(task) > LONGEST_SHORT_REPLY:
+        hardware["kernel"] = model.kernel
     return claim.describe(
         task,
         algorithm,
         settings,
         agent=agent.settings | {"max_new_tokens": agent.token_limit(task)},
         model_revision=model.revision,
-        hardware=claim.hardware(model.device, ranks.size) | {"automatic_dtype": model.chose_its_dtype},
+        hardware=hardware,
     )
 
 

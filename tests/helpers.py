@@ -27,6 +27,10 @@ WORDS = TEXT.split()
 WORDS += [str(n) for n in range(2, 22)] + [f"{n}," for n in range(2, 11)]
 SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "max_position_embeddings": 256}
 LLAMA = SIZES | {"intermediate_size": 64, "num_key_value_heads": 2, "attention_dropout": 0.3}
+GRANITE = LLAMA | {"logits_scaling": 0.5, "embedding_multiplier": 2.0, "attention_multiplier": 0.2}
+GRANITE |= {"residual_multiplier": 0.7}
+DENSE_ATTENTION = {"layer_types": ["attention"] * 3, "num_local_experts": 0, "num_experts_per_tok": 0}
+DENSE_ATTENTION |= {"shared_intermediate_size": 64, "position_embedding_type": "rope", "mamba_n_heads": 4}
 ARCHITECTURES = {
     "llama": LLAMA,
     "qwen2": LLAMA,
@@ -39,8 +43,9 @@ ARCHITECTURES = {
         "sliding_window": 12,
         "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
     },
-    "granite": LLAMA | {"logits_scaling": 0.5},  # these two take the plain path
-    "gpt_neox": SIZES | {"intermediate_size": 64},
+    "granite": GRANITE,
+    "granitemoehybrid": GRANITE | DENSE_ATTENTION,
+    "gpt_neox": SIZES | {"intermediate_size": 64},  # takes the plain path
 }
 
 

@@ -99,7 +99,17 @@ class Algorithm(Settings):
     @property
     def needs_last_values(self) -> bool:
         """Whether to fill in `episode.last_value`. A `credit` method of the user's own may read it too."""
-        return self.has_critic or not type(self).credit.__module__.startswith("llmrl_nb.")
+        return self.has_critic or self._is_users("credit")
+
+    def has_gradient(self, batch: Batch) -> Tensor:
+        """[turns]: False for a turn that adds nothing to the objective, as in a tied group with no entropy bonus."""
+        users_objective = any(map(self._is_users, ("objective", "policy_loss", "loss", "average")))
+        if users_objective or self.entropy or batch.reference_log_probs is not None:
+            return batch.mask.any(dim=1)
+        return batch.advantages.any(dim=1) | batch.target_mask.any(dim=1)
+
+    def _is_users(self, method: str) -> bool:
+        return not getattr(getattr(self, method), "__module__", "").startswith("llmrl_nb.")
 
 
 @dataclass(kw_only=True)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from transformers.pytorch_utils import Conv1D
 
+from llmrl_nb.model.devices import attention_kernels
 from llmrl_nb.model.loading import load_network, quietly
 
 ADAPTER_FILE = "adapter_model.safetensors"
@@ -41,20 +42,25 @@ def find_blocks(network: Any) -> Any:
 @contextmanager
 def rerouted(blocks: Sequence[Any], forward: Callable[..., Any]) -> Iterator[None]:
     """Within this, calling one of the blocks calls `forward(block, ...)`."""
-    own = [vars(block).pop("forward", None) for block in blocks]
+    earlier_forwards = [vars(block).pop("forward", None) for block in blocks]
     try:
         for block in blocks:
             vars(block)["forward"] = partial(forward, block)
         yield
     finally:
-        for block, earlier in zip(blocks, own, strict=True):
+        for block, earlier in zip(blocks, earlier_forwards, strict=True):
             vars(block).pop("forward", None)
             vars(block).update({"forward": earlier} if earlier else {})
 
 
 def checkpointed(block: Any, *arguments: Any, **options: Any) -> Any:
     """Gradient checkpointing. transformers' own works only in train mode, which would turn dropout on."""
-    return checkpoint(partial(type(block).forward, block, **options), *arguments, use_reentrant=False)
+
+    def forward(*inputs: Any) -> Any:
+        with attention_kernels(inputs[0].device):  # the second time too, which is outside the pass
+            return type(block).forward(block, *inputs, **options)
+
+    return checkpoint(forward, *arguments, use_reentrant=False)
 
 
 def add_lora(base: Any, rank: int, alpha: float, top: int | None) -> PeftModel:

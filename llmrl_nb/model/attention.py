@@ -5,7 +5,7 @@ suit nodes that share most of their context, and blocks of one suit long separat
 fused attention, whose cost grows with the batch and not with its square.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -14,34 +14,46 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from llmrl_nb.model.cache import Pools
 from llmrl_nb.model.devices import chunk_elements
 
 NAME = "llmrl_nb"
 FETCH = 8  # fetching a key costs about as much as so many queries attending to it
 
 
-class Pools(dict[Any, Tensor]):
-    """What is kept of each node, by name: a block's keys and values, or a hidden state."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-
-    def store(self, name: Any, nodes: Tensor, values: Tensor) -> Tensor:
-        if name not in self:
-            self[name] = values.new_empty((self.capacity, *values.shape[1:]))
-            self[name][0] = 0  # padding points at the root, which must hold no NaN
-        return self[name].index_copy_(0, nodes, values)
-
-
-class View(NamedTuple):
+class View(Protocol):
     """Who attends to whom in one pass."""
 
+    def attend(self, block: int, query: Tensor, states: Tensor, scale: float | None) -> Tensor:
+        """query [heads, nodes, head size], keys and values [nodes, 2, key heads, head size] -> [nodes, heads, head size]"""
+
+
+class TreeView(NamedTuple):
     queries: Tensor  # [blocks, size]: places in the pass
     back: Tensor  # [nodes]: where each of the pass's nodes is in `queries`
     keys: Tensor  # [blocks, keys]: seats in the pools, or else places in the pass
     mask: Tensor  # [blocks, 1, query heads per key head * size, keys], additive
     seats: Tensor  # [nodes]
     pools: Pools | None
+
+    def attend(self, block: int, query: Tensor, states: Tensor, scale: float | None) -> Tensor:
+        if self.pools is not None:
+            states = self.pools.store(block, self.seats, states)
+        # The query heads that share a key head are folded into the length axis, so that no key is repeated.
+        (blocks, size), (heads, width) = self.queries.shape, states.shape[2:]
+        all_queries = query.index_select(1, self.queries.flatten()).view(heads, -1, blocks, size, width)
+        all_queries = all_queries.permute(2, 0, 1, 3, 4).flatten(2, 3)
+        step = max(chunk_elements(query.device) // (self.keys.shape[1] * heads * width), 1)
+        if states.requires_grad:  # each part's gradient would be as large as all the states
+            step = blocks
+        parts = []
+        for queries, seats, mask in zip(
+            all_queries.split(step), self.keys.split(step), self.mask.split(step), strict=True
+        ):
+            keys, values = states.index_select(0, seats.flatten()).unflatten(0, seats.shape).permute(2, 0, 3, 1, 4)
+            parts.append(scaled_dot_product_attention(queries, keys, values, mask, scale=scale))
+        mixed = torch.cat(parts).unflatten(2, (-1, size)).permute(0, 3, 1, 2, 4).reshape(blocks * size, -1, width)
+        return mixed.index_select(0, self.back)
 
 
 def plan(ancestors: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -66,7 +78,7 @@ def plan(ancestors: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def additive(allowed: Tensor, groups: int, dtype: torch.dtype) -> Tensor:
-    """allowed [blocks, size, keys] -> a View's mask."""
+    """allowed [blocks, size, keys] -> a TreeView's mask."""
     return torch.where(allowed, 0.0, torch.finfo(torch.bfloat16).min).to(dtype).repeat(1, groups, 1)[:, None]
 
 
@@ -77,20 +89,7 @@ def attend(
     if view is None:
         return AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
     states = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=1)
-    if view.pools is not None:
-        states = view.pools.store(module.layer_idx, view.seats, states)
-    # The query heads that share a key head are folded into the length axis, so that no key is repeated.
-    (blocks, size), heads, width = view.queries.shape, key.shape[1], query.shape[-1]
-    queries = query[0].index_select(1, view.queries.flatten()).view(heads, -1, blocks, size, width)
-    queries = queries.permute(2, 0, 1, 3, 4).flatten(2, 3)
-    step, parts = max(chunk_elements(query.device) // (view.keys.shape[1] * heads * width), 1), []
-    step = blocks if states.requires_grad else step  # each part's gradient would be as large as all the states
-    for own, seats, allowed in zip(queries.split(step), view.keys.split(step), view.mask.split(step), strict=True):
-        keys, values = states.index_select(0, seats.flatten()).unflatten(0, seats.shape).permute(2, 0, 3, 1, 4)
-        parts.append(scaled_dot_product_attention(own, keys, values, allowed, scale=options.get("scaling")))
-    mixed = torch.cat(parts)
-    mixed = mixed.unflatten(2, (-1, size)).permute(0, 3, 1, 2, 4).reshape(blocks * size, -1, width)
-    return mixed.index_select(0, view.back)[None], None
+    return view.attend(module.layer_idx, query[0], states, options.get("scaling"))[None], None
 
 
 AttentionInterface.register(NAME, attend)

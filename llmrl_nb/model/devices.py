@@ -1,9 +1,11 @@
 """Choosing a device and a dtype by what the hardware does fast."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from llmrl_nb.checks import check_name
 
@@ -36,7 +38,7 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
 
 
 def cache_bytes(network: Any) -> int:
-    """How much memory the prefix cache may hold. A larger model needs more, to decode as many replies at once."""
+    """The most memory for the prefix cache, and for the slots. A larger model needs more, to decode as many replies at once."""
     if network.device.type == "cuda":
         return torch.cuda.get_device_properties(network.device).total_memory // 8
     return 2**30 if network.num_parameters() * network.dtype.itemsize < 2**30 else 3 * 2**30
@@ -54,6 +56,24 @@ def chunk_elements(device: torch.device) -> int:
 def tokens_between_syncs(device: torch.device) -> int:
     """Reading a result makes the host wait for a GPU, which then idles until it is given more work."""
     return 1 if device.type == "cpu" else 16
+
+
+def attention_kernels(device: torch.device) -> AbstractContextManager[Any]:
+    """All but cuDNN's, which makes a plan for each new shape, where nearly every pass here has one."""
+    if device.type != "cuda":
+        return nullcontext()
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+
+
+def release_unused_memory(device: torch.device) -> None:
+    """MPS keeps buffers and a compiled graph for every shape that it has seen, until it is told to let go."""
+    if device.type == "mps":
+        torch.mps.empty_cache()
+
+
+def most_logits(device: torch.device) -> int:
+    """How many logits a pass with gradients may keep. The rest are computed again in the backward pass."""
+    return 2**28 if device.type == "cuda" else 2**26
 
 
 def describe(device: torch.device) -> str:

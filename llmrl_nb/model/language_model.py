@@ -1,10 +1,11 @@
 """LanguageModel: a causal or encoder-decoder model from transformers, with a value head."""
 
 import copy
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,15 +14,17 @@ import torch
 from torch import Tensor
 
 from llmrl_nb import digests
-from llmrl_nb.checks import PromptTooLong, as_flag, check_count, check_number
+from llmrl_nb.checks import PromptTooLong, as_flag, check_count, check_name, check_number
 from llmrl_nb.episodes import Tokens
-from llmrl_nb.model import adapters, devices, loading, plain, seq2seq, tree
-from llmrl_nb.model.sampling import NOT_FINITE, Reply, Sampler
+from llmrl_nb.model import adapters, devices, kernels, loading, plain, seq2seq, tree
+from llmrl_nb.model.replies import NOT_FINITE, Replies, Reply
+from llmrl_nb.model.sampling import Sampler
 from llmrl_nb.model.scoring import Choice, score_choices, score_replies
-from llmrl_nb.model.tuned import TunedPath, supports
+from llmrl_nb.model.tuned import TunedPath, new_cache, supports
 from llmrl_nb.seeds import derive
 
 T = TypeVar("T")
+_told_of_plain_path: set[str] = set()  # architectures
 
 
 class LanguageModel:
@@ -29,10 +32,12 @@ class LanguageModel:
 
     `tuned=False` forces the plain path. `token_budget` is the most tokens in one forward pass.
     `pretrained=False` keeps the word embeddings alone, and makes the other weights random.
+    `kernel` is "plain" or "prepacked", for long replies on a CPU. By default it is whichever is faster here.
     """
 
     all_weights: dict[str, Tensor]  # these two are set by `trainable`
     fresh_digest: str
+    asked_kernel = "auto"
 
     def __init__(
         self,
@@ -44,8 +49,11 @@ class LanguageModel:
         pretrained: bool = True,
         tuned: bool = True,
         token_budget: int | None = None,
+        kernel: str = "auto",
     ) -> None:
         pretrained = as_flag("pretrained", pretrained)
+        check_name("kernel", kernel, ("auto", *kernels.KERNELS))
+        self.asked_kernel = kernel
         self.device = devices.pick_device(device)
         self.chose_its_dtype = dtype == "auto"
         self.dtype = devices.pick_dtype(dtype, self.device)
@@ -75,6 +83,24 @@ class LanguageModel:
         self.stop_tokens: list[int] = [token for token in ends if token is not None]
         self.end_of_reply: Tokens = tuple(self.stop_tokens[:1])  # what closes an example that is to be imitated
         self.tuned = tuned and supports(self.base.config)
+        if self.tuned:
+            self.prefix_cache = new_cache(self.base, self.token_budget)  # every `trainable` copy shares it
+        elif tuned and config.model_type not in _told_of_plain_path:
+            _told_of_plain_path.add(config.model_type)
+            warnings.warn(
+                f"{self.name} ({config.model_type}) takes the plain path, at the speed of transformers' own generate. "
+                "docs/performance.md lists the architectures that are several times faster here.",
+                stacklevel=1,
+            )
+
+    @property
+    def kernel(self) -> str:
+        return kernels.choose(self.asked_kernel, self.device, self.dtype)
+
+    def keep_to_kernel(self, recorded: str | None) -> None:
+        """A resumed run must round as it began, so the kernel that it recorded wins over this machine's timing."""
+        if recorded and self.asked_kernel == "auto" and not os.environ.get(kernels.VARIABLE):
+            self.asked_kernel = recorded
 
     def log_probs(
         self, prompts: Sequence[Iterable[int]], replies: Sequence[Iterable[int]], temperature: float = 1.0
@@ -117,7 +143,7 @@ class LanguageModel:
             repeats = {prompt: count() for prompt in checked}
             seed = [derive(seed, prompt, next(repeats[prompt])) for prompt in checked]
         stops = [stop] if isinstance(stop, str) else stop
-        return Sampler(self, checked, seed, max_new_tokens, temperature, stops, top_k, top_p, tool).run()
+        return Sampler(Replies(self, checked, seed, max_new_tokens, temperature, stops, top_k, top_p, tool)).run()
 
     def trainable(self, rank: int, alpha: float, layers: int | None, seed: int) -> "LanguageModel":
         """The pretrained model with a new adapter on its top `layers` blocks. Rank 0 trains all weights."""
@@ -167,7 +193,7 @@ class LanguageModel:
         self.value_head = head or adapters.ValueHead(network.get_output_embeddings().in_features).to(self.device)
         self.weights: dict[str, Tensor] = {name: w for name, w in network.named_parameters() if w.requires_grad}
         self.weights |= dict(self.value_head.named_parameters(prefix="value_head"))
-        self.path = TunedPath(network, frozen, self.token_budget) if self.tuned else None
+        self.path = TunedPath(network, frozen, self.token_budget, self.prefix_cache) if self.tuned else None
         self._memos: dict[str, dict[Any, Any]] = {}
         self._version = -1
         self._swapped = False
@@ -189,19 +215,17 @@ class LanguageModel:
     def values(self, prompts: Sequence[Tokens]) -> list[float]:
         return [value for _, value in self.choose([(prompt, ((0,),)) for prompt in prompts], 1.0)]
 
-    def read(
-        self, sequences: Sequence[Tokens], tails: Sequence[int], columns: Tensor | None = None, spare: int = 0
-    ) -> plain.Reading:
+    def read(self, sequences: Sequence[Tokens], tails: Sequence[int], columns: Tensor | None = None) -> plain.Reading:
         """One micro-batch, by whichever path can serve it."""
         self._notice_new_weights()
         if torch.is_grad_enabled():
             self.expire()  # a step may follow, and fused optimisers do not count theirs
         path = self.path_for(max(map(len, sequences)))
         recomputed = adapters.find_blocks(self.network) if self.checkpointing and torch.is_grad_enabled() else ()
-        with self.autocast(), adapters.rerouted(recomputed, adapters.checkpointed):
+        with self.computing(), adapters.rerouted(recomputed, adapters.checkpointed):
             if path is None:
                 return (seq2seq if self.seq2seq else plain).read(self.network, sequences, tails, columns)
-            return path.read(sequences, tails, columns, not (torch.is_grad_enabled() or self._swapped), spare)
+            return path.read(sequences, tails, columns, not (torch.is_grad_enabled() or self._swapped))
 
     def within_memory(self, work: Callable[[], T]) -> T:
         """Do `work`, again and in smaller micro-batches for as long as the device runs out of memory."""
@@ -238,9 +262,12 @@ class LanguageModel:
         groups = list(replies.values())
         return ([index for group in batch for index in groups[group]] for batch in self.micro_batches(list(replies)))
 
-    def autocast(self) -> AbstractContextManager[Any]:
-        """All-weights training keeps float32 weights, and multiplies in the model's dtype."""
-        return nullcontext() if self.network.dtype == self.dtype else torch.autocast(self.device.type, self.dtype)
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Around every pass. All-weights training keeps float32 weights, and multiplies in the model's dtype."""
+        autocast = nullcontext() if self.network.dtype == self.dtype else torch.autocast(self.device.type, self.dtype)
+        with autocast, devices.attention_kernels(self.device):
+            yield
 
     def memo(self, name: str, limit: int) -> dict[Any, Any]:
         """A store for results under the present weights. It is emptied when they move, or past `limit` items."""
@@ -257,20 +284,21 @@ class LanguageModel:
         """Drop the results that a resumed run would not have, since it must round the same."""
         self.expire()
         if self.path:
-            self.path.make_room()
+            self.path.cache.make_room()
+        devices.release_unused_memory(self.device)
 
     def _notice_new_weights(self) -> None:
         version = sum(weight._version for weight in self.weights.values())
         if version != self._version:
             self._memos, self._version = {}, version
             if self.path:
-                self.path.expire()
+                self.path.cache.expire()
 
     def forget(self, replay: dict[str, Tensor] | None = None) -> None:
-        """Empty every cache, so that nothing earlier shows even in rounding. `replay` refills it from a history."""
+        """Empty every cache and free its memory, so that nothing earlier shows even in rounding. `replay` refills it from a history."""
         self._memos = {}
         if self.path:
-            self.path.clear()
+            self.path.cache.free_memory()
             if replay:
                 self.path.replay(replay)
 

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from llmrl_nb.episodes import Tokens
+from llmrl_nb.model.devices import most_logits
 from llmrl_nb.model.vocabulary import Picked
 
 if TYPE_CHECKING:
@@ -31,16 +33,38 @@ def score_replies(model: "LanguageModel", pairs: Sequence[tuple[Tokens, Tokens]]
     done = 0
     for batch in model.reply_batches(distinct):
         replies = [distinct[index][1] for index in batch]
-        hidden, logits, rows = model.read([contexts[index] for index in batch], [len(reply) for reply in replies])
-        flat, ids = (torch.tensor(list(chain(*lists)), device=logits.device) for lists in (rows, replies))
-        taken, spread = Picked.apply(logits, flat, ids, temperature)
-        parts.append(Scores(taken, spread[flat], model.value_head(hidden)[flat]))
+        parts.append(_score_micro_batch(model, [contexts[index] for index in batch], replies, temperature))
         for index, reply in zip(batch, replies, strict=True):
             place[distinct[index]] = done
             done += len(reply)
     joined = Scores(*(torch.cat(column) for column in zip(*parts, strict=True)))
     tokens = [place[pair] + offset for pair in pairs for offset in range(len(pair[1]))]
     return Scores(*(column[tokens] for column in joined))
+
+
+def _score_micro_batch(
+    model: "LanguageModel", contexts: Sequence[Tokens], replies: Sequence[Tokens], temperature: float
+) -> Scores:
+    """[tokens of the replies]. A long reply over a large vocabulary has more logits than fit in memory at once."""
+    lengths = [len(reply) for reply in replies]
+    most_positions = max(most_logits(model.device) // model.vocabulary, 1)
+    path = model.path_for(max(map(len, contexts))) if sum(lengths) > most_positions else None
+    no_logits = torch.zeros(0, dtype=torch.long, device=model.device)
+    hidden, logits, rows = model.read(contexts, lengths, no_logits if path else None)
+    positions, tokens = (torch.tensor(list(chain(*lists)), device=model.device) for lists in (rows, replies))
+    values = model.value_head(hidden)[positions]
+    if path is None:
+        log_probs, entropies = Picked.apply(logits, positions, tokens, temperature)
+        return Scores(log_probs, entropies[positions], values)
+
+    def score_part(part_hidden: Tensor, part_tokens: Tensor) -> tuple[Tensor, Tensor]:
+        with model.computing():
+            part_logits = path.logits(part_hidden)
+        return Picked.apply(part_logits, torch.arange(len(part_tokens), device=model.device), part_tokens, temperature)
+
+    parts = zip(hidden[positions].split(most_positions), tokens.split(most_positions), strict=True)
+    log_probs, entropies = zip(*(checkpoint(score_part, *part, use_reentrant=False) for part in parts), strict=True)
+    return Scores(torch.cat(log_probs), torch.cat(entropies), values)
 
 
 def score_choices(

@@ -78,7 +78,9 @@ class Walk:
 
     def add(self, name: str, value: Any, holder: object) -> None:
         if isinstance(value, FunctionType) and is_users(value):
-            self._add_function(name, value)
+            short_name = _short_name(value)
+            is_already_named = name == short_name or name.startswith(f"{short_name} in ")
+            self._add_function(name if is_already_named else f"{name} ({short_name})", value)
             return
         try:
             text = self._encode(name, value, within=[], is_whole_part=True)
@@ -90,8 +92,6 @@ class Walk:
         self.parts[name] = part
 
     def _add_function(self, name: str, function: FunctionType) -> None:
-        short_name = function.__qualname__.rpartition("<locals>.")[2]
-        name = name if short_name in name else f"{name} ({short_name})"
         while name in self.parts:  # as for two lambdas in one list
             name += "'"
         self.parts[name] = Part({"code": digests.of_text(user_code.listing(function.__code__))})
@@ -148,7 +148,7 @@ class Walk:
         if inspect.isclass(value) and is_users(value):
             self.add_class(value)
         elif isinstance(value, FunctionType) and is_users(value):
-            self._add_function(name, value)
+            self._add_function(f"{name} ({_short_name(value)})", value)
         elif isinstance(value, FunctionType) and hasattr(value, "__wrapped__"):  # a library's decorator
             encode(value.__wrapped__)
         return str(value.__name__)
@@ -183,6 +183,10 @@ class Walk:
         is_new = id(thing) not in self._visited
         self._visited[id(thing)] = thing
         return is_new
+
+
+def _short_name(function: FunctionType) -> str:
+    return function.__qualname__.rpartition("<locals>.")[2]
 
 
 def _scalar_text(value: Any) -> str:

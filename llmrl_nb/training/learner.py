@@ -11,7 +11,7 @@ from llmrl_nb.episodes import Turn
 from llmrl_nb.learning import metrics
 from llmrl_nb.learning.algorithms import Algorithm
 from llmrl_nb.learning.batch import Batch, rows_by_prompt
-from llmrl_nb.learning.update import PerDecision, PlainLearner
+from llmrl_nb.learning.update import PerDecision, PlainLearner, with_old_log_probs
 from llmrl_nb.training import replay, trust_region
 from llmrl_nb.training.micro_batches import micro_batches, sample_batches
 from llmrl_nb.training.optimiser import Optimiser
@@ -76,6 +76,9 @@ class Learner(PlainLearner):
     def backward(self, minibatch: Batch, is_first_step: bool) -> tuple[Tensor, Tensor]:
         """This process's share of the minibatch, a micro-batch at a time. The optimiser adds up the processes."""
         rows = self.share_of(minibatch.turns)
+        has_gradient = self.algorithm.has_gradient(minibatch).tolist()
+        idle_rows = [row for row in rows if not has_gradient[row]]
+        rows = [row for row in rows if has_gradient[row]]
 
         def accumulate() -> tuple[Tensor, Tensor]:
             self.optimiser.adam.zero_grad()  # an earlier try may have run out of memory half way
@@ -85,10 +88,20 @@ class Learner(PlainLearner):
                 loss, sums = PlainLearner.backward(self, minibatch.take(part), is_first_step)
                 total_loss += loss
                 total_sums += sums
+            for part in micro_batches(self.agent, minibatch.turns, idle_rows):
+                total_sums += self.measure(minibatch.take(part), is_first_step)
             return total_loss, total_sums
 
         loss, sums = self.agent.model.within_memory(accumulate)
         return loss, self.ranks.sum(sums)
+
+    def measure(self, batch: Batch, is_first_step: bool) -> Tensor:
+        """The sums for the metrics alone, with no backward pass."""
+        with self.agent.model.using(self.agent.model.weights):
+            scores = self.agent.score_batch(batch)
+        if is_first_step:
+            batch = with_old_log_probs(batch, scores.log_probs)
+        return metrics.sums_of(self.algorithm, scores, batch)
 
     def for_each_turn(self, work: Callable[[Sequence[Turn]], PerDecision], turns: list[Turn]) -> PerDecision:
         """`work(turns)`, a micro-batch at a time, with each process doing its share."""

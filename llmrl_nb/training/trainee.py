@@ -106,6 +106,7 @@ class LanguageTrainee:
         if not run.checkpoints:
             self.agent.model.train_top(self.settings["rl_layers"])
             return None
+        self.agent.model.keep_to_kernel(run.config["hardware"].get("kernel"))
         chosen = []
         if self.ranks.main:
             chosen.append(checkpoints.last_sound(run.path))

@@ -93,7 +93,9 @@ def test_advantages_loss_and_gradient_match_trl(tiny, tmp_path, case):
         *(torch.autograd.grad(loss, policy) for loss in (ours, theirs)), strict=True
     ):
         assert their_gradient.any()
-        torch.testing.assert_close(our_gradient, their_gradient, atol=1e-5, rtol=1e-4)
+        torch.testing.assert_close(
+            our_gradient, their_gradient, atol=1e-5 * max(their_gradient.abs().max().item(), 1), rtol=0
+        )
 
 
 def test_ppos_advantages_and_loss_match_stable_baselines3():

@@ -37,7 +37,7 @@ def test_the_real_model_beats_the_best_constant_action(real):
 
 @pytest.mark.parametrize("temperature", [0.5, 1.7])
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("architecture", ["llama", "gpt2", "mistral", "granite"])
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "mistral", "granitemoehybrid", "gpt_neox"])
 def test_before_the_first_step_the_ratio_is_1_and_the_kl_0(tiny_folder, architecture, mode, temperature):
     agent = rl.Agent(
         tiny_folder(architecture), mode, temperature=temperature, max_new_tokens=5, history=1, dtype="float32"

@@ -103,6 +103,7 @@ def test_packs_cover_everything_within_budget(sequences, budget):
 def test_a_shared_prefix_is_computed_once_and_frozen_blocks_never_again(tiny):
     agent, seen = rl.Agent(tiny, lora_layers=1), []
     agent.model.path.blocks[0].mlp.register_forward_hook(lambda _, __, output: seen.append(output.shape[:2].numel()))
+    agent.model.forget()  # other tests' agents share this model's cache
     prompts = [(2, 3, 4, 5, last) for last in (6, 7, 8, 8)]
     before = agent.model.values(prompts)
     after = disturb(agent).model.values(prompts)
@@ -117,7 +118,7 @@ def test_a_full_cache_starts_again_and_stays_right(tiny, monkeypatch):
     prompts = [[n, n + 1] * 6 for n in range(30)]
     for prompt, reply in zip(prompts, model.sample(prompts, 8), strict=True):
         assert reply.log_probs == pytest.approx(oracle(tiny.base, prompt, reply.tokens).tolist(), abs=1e-4)
-    assert model.path.capacity == 64 and len(model.path.tree) <= model.path.room == 256
+    assert model.path.cache.capacity == 64 and len(model.path.cache.tree) <= model.path.cache.room == 256
 
 
 @pytest.mark.parametrize("ahead", [1, 4])
@@ -128,7 +129,7 @@ def test_a_batch_that_outgrows_the_seats_is_not_computed_again(tiny, monkeypatch
     prompts = [[2, 3] + [n, n + 1] * 3 for n in range(4, 20)]
     replies = model.sample(prompts, 6)
     model.log_probs(prompts, [reply.tokens for reply in replies])
-    assert len(model.path.tree) > 2 * model.path.capacity
+    assert len(model.path.cache.tree) > 2 * model.path.cache.capacity
     model.path.blocks[0].mlp.register_forward_hook(lambda *_: seen.append(1))
     for grad in (True, False):
         with torch.set_grad_enabled(grad):

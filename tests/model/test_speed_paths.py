@@ -3,7 +3,6 @@
 import functools
 import operator
 import random
-
 import subprocess
 import sys
 
@@ -17,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from trl.trainer.utils import entropy_from_logits, selective_log_softmax
 
 import llmrl_nb as rl
-from llmrl_nb.model import attention, devices, tuned, vocabulary
+from llmrl_nb.model import attention, devices, sampling, slots, tuned, vocabulary
 from llmrl_nb.model.tree import PrefixTree
 from llmrl_nb.rollout import play, starts
 from llmrl_nb.training.learner import Learner
@@ -41,13 +40,17 @@ def tool(_, text):
 
 
 @pytest.mark.parametrize("architecture", [name for name in ARCHITECTURES if name in tuned.ARCHITECTURES])
-def test_running_ahead_and_the_plain_path_write_the_same_replies(tiny, tiny_folder, monkeypatch, architecture):
+def test_slots_bursts_and_the_plain_path_write_the_same_replies(tiny, tiny_folder, monkeypatch, architecture):
     model = disturb(rl.Agent(tiny_folder(architecture), device="cpu", dtype="float32")).model
     model.tokenizer = tiny.tokenizer
     options = {"max_new_tokens": 7 if model.path.longest < 99 else 20, "stop": ["hard"], "tool": tool}
     stepwise = model.sample(PROMPTS, **options)
     assert any(reply.forced for reply in stepwise)
     same_replies(stepwise, model.sample(PROMPTS, **options))  # from remembered slices
+    model.forget()
+    monkeypatch.setattr(sampling, "LONGEST_SHORT_REPLY", 0)
+    monkeypatch.setattr(sampling, "TOKENS_IN_TREE", 2)
+    same_replies(stepwise, model.sample(PROMPTS, **options))
     model.forget()
     monkeypatch.setattr(devices, "tokens_between_syncs", lambda _: 5)
     same_replies(stepwise, model.sample(PROMPTS, **options))
@@ -69,7 +72,7 @@ def test_the_host_reads_a_gpus_tokens_in_bursts(tiny, monkeypatch):
     with Reads() as reads:
         replies = model.sample(PROMPTS, 64)
     assert {len(reply.tokens) for reply in replies} == {64}
-    assert 0 < reads.count <= 2 * 64 / 16
+    assert 0 < reads.count <= 2 + 64 / 16
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1, max_size=12))
@@ -201,14 +204,13 @@ def test_cuda_matches_the_cpu(tiny):
 @cuda
 def test_cuda_runs_ahead_without_a_sync(tiny):
     model = rl.LanguageModel(tiny.name, "cuda", "bfloat16")
-    contexts = [tuple(prompt) for prompt in PROMPTS]
     with torch.no_grad():
-        tokens = model.read(contexts, [1] * len(contexts)).logits.new_ones(len(contexts)).long()
-        stream = model.path.run_ahead(contexts, 8)
-        next(stream)
+        cohort = slots.Cohort(model.path, range(len(PROMPTS)), [tuple(prompt) for prompt in PROMPTS], spare_columns=8)
+        burst = slots.Burst(model.path, [cohort], steps=8, last_position=99)
+        tokens = torch.ones(len(PROMPTS), dtype=torch.long, device="cuda")
         torch.cuda.set_sync_debug_mode("error")
         try:
-            logits = [stream.send(tokens) for _ in range(8)]
+            logits = [burst.feed(tokens) for _ in range(8)]
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert torch.stack(logits).isfinite().all()

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from llmrl_nb.checks import check_count, check_name
+from llmrl_nb.checks import as_flag, check_count, check_name
 from llmrl_nb.course_files import home
 from llmrl_nb.episodes import Episode
 from llmrl_nb.tasks.base import WritingTask
@@ -40,7 +40,8 @@ class GSM8K(WritingTask):
     most_lines: int | None = None
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**({"reply_tokens": 64, "stop": ["\n"]} if options.get("stepwise") else {}) | options)
+        stepwise = as_flag("stepwise", options.get("stepwise"))
+        super().__init__(**({"reply_tokens": 64, "stop": ["\n"]} if stepwise else {}) | options)
         check_name("source of problems", self.problems, ("auto", "gsm8k", "practice"))
         check_name("split", self.split, ("test", "validation"))
         check_count("shots", self.shots, least=0)
