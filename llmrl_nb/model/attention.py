@@ -25,7 +25,7 @@ class View(Protocol):
     """Who attends to whom in one pass."""
 
     def attend(self, block: int, query: Tensor, states: Tensor, scale: float | None) -> Tensor:
-        """query [heads, nodes, head size], keys and values [nodes, 2, key heads, head size] -> [nodes, heads, head size]"""
+        """query [heads, nodes, head size], states [nodes, 2, key heads, head size] -> [nodes, heads, head size]"""
 
 
 class TreeView(NamedTuple):

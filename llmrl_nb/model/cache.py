@@ -1,6 +1,6 @@
 """The prefix cache: what has been computed for each node of a prefix tree. Agents on one model share it.
 
-A node's keys and values are big, and need one of few *seats*. The frozen blocks' output is small, and outlives the seat.
+A node's keys and values are big, and need one of few *seats*. The frozen blocks' output is small, and outlives it.
 """
 
 from collections.abc import Hashable
@@ -48,7 +48,7 @@ class PrefixCache:
         self.free_memory()
 
     def hand_to(self, user: object, lower_blocks: Hashable) -> None:
-        """Another agent's adapter makes the upper blocks' results stale. The lower blocks' stay, if they are the same."""
+        """Another agent's adapter makes the upper blocks' results stale. The lower ones' stay, if they are alike."""
         if lower_blocks != self.lower_blocks:
             self.free_memory()
         elif user is not self.user:

@@ -38,7 +38,7 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
 
 
 def cache_bytes(network: Any) -> int:
-    """The most memory for the prefix cache, and for the slots. A larger model needs more, to decode as many replies at once."""
+    """The most memory for the prefix cache, and for the slots. A larger model needs more for as many replies."""
     if network.device.type == "cuda":
         return torch.cuda.get_device_properties(network.device).total_memory // 8
     return 2**30 if network.num_parameters() * network.dtype.itemsize < 2**30 else 3 * 2**30

@@ -295,7 +295,10 @@ class LanguageModel:
                 self.path.cache.expire()
 
     def forget(self, replay: dict[str, Tensor] | None = None) -> None:
-        """Empty every cache and free its memory, so that nothing earlier shows even in rounding. `replay` refills it from a history."""
+        """Empty every cache and free its memory, so that nothing earlier shows even in rounding.
+
+        `replay` refills the prefix cache from a history.
+        """
         self._memos = {}
         if self.path:
             self.path.cache.free_memory()

@@ -11,25 +11,31 @@ from argparse import Namespace
 from itertools import count, islice, pairwise
 from pathlib import Path
 
+import llama_cpp_peer as llama_cpp
 import torch
-from transformers import AutoModelForCausalLM, GenerationConfig
+from transformers import AutoModelForCausalLM, DynamicCache, GenerationConfig
 
 import llmrl_nb as rl
 from llmrl_nb.episodes import Episode, Turn
-from llmrl_nb.model import devices, tuned
+from llmrl_nb.model import devices, kernels, tuned
+from llmrl_nb.model.adapters import find_blocks
 from llmrl_nb.model.chat import Chat
 from llmrl_nb.model.loading import load_tokenizer
+from llmrl_nb.model.tree import PrefixTree
 from llmrl_nb.rollout import Game, play, play_horizon, starts
 from llmrl_nb.tasks.babyai.bot import Bot
 from llmrl_nb.training.learner import Learner
 
 GROUP = 8
 SHAPES = {"direct": (16, 4), "reason": (16, 24), "gsm8k": (16, 160)}  # replies a round, and their token limit
+TYPICAL_PROMPT = 90  # tokens
+SHORT_WARM_UP = 33
+NOTES = {}  # what a contender has to report besides its rates
 
 
 def babyai_prompts(mode, options):
     """What a trained agent would be shown: the bot's episodes, in the original's full wording. No two are equal."""
-    task, agent = rl.make_task("babyai", distractors=3), rl.Agent(options.model, mode, device="cpu")
+    task, agent = rl.make_task("babyai", distractors=3), rl.Agent(options.model, mode, device=options.device)
     turns = [turn for episode in play(Bot(), task, starts(0, range(100))) for turn in episode.turns]
     return list(dict.fromkeys(agent.prompt(task, Episode(0, observation=turn.observation)).text for turn in turns))
 
@@ -37,7 +43,7 @@ def babyai_prompts(mode, options):
 def gsm8k_prompts(options):
     chat, lines = Chat(load_tokenizer(options.model)), Path(options.gsm8k).read_text(encoding="utf-8").splitlines()
     system = ("system", "Solve the problem step by step.")
-    return [chat.render((system, ("user", json.loads(line)["question"]))) for line in lines[:1000]]
+    return [chat.render((system, ("user", json.loads(line)["question"]))) for line in lines[:2000]]
 
 
 def prompts_for(work, options):
@@ -55,6 +61,7 @@ def train(work, repeats, options):
     texts = iter(prompts_for(work, options))
     agent = rl.Agent(options.model, "direct", lora_layers=options.layers, device=options.device, dtype=options.dtype)
     learner = Learner(agent, rl.GRPO(minibatches=1, entropy=0.0, max_kl=None))
+    agent.model.sample([[1, 2]], limit if limit < SHORT_WARM_UP else SHORT_WARM_UP)
     yield
     for round_ in count():
         prompts = [agent.chat.encode(text) for text in islice(texts, size // repeats) for _ in range(repeats)]
@@ -67,7 +74,7 @@ def train(work, repeats, options):
         yield size
 
 
-def trl(work, options):
+def trl(work, micro_batch, options):
     """Its times, since it has a loop of its own. Checkpointing and the KL term, which would slow it, are off."""
     from datasets import Dataset
     from peft import LoraConfig
@@ -77,7 +84,8 @@ def trl(work, options):
     size, limit = SHAPES[work]
     data, network, ticks = Dataset.from_dict({"prompt": prompts_for(work, options)}), peer_network(options), []
     depth = network.config.num_hidden_layers
-    layers = [f"{name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
+    linears = [name for name, layer in find_blocks(network)[0].named_modules() if isinstance(layer, torch.nn.Linear)]
+    layers = [name.rpartition(".")[2] for name in linears]
     top = list(range(depth - options.layers, depth))
     lora = LoraConfig(r=8, lora_alpha=16, target_modules=layers, layers_to_transform=top, task_type="CAUSAL_LM")
 
@@ -95,8 +103,8 @@ def trl(work, options):
             activation_checkpointing=False,
             gradient_checkpointing=False,
             num_generations=GROUP,
-            per_device_train_batch_size=GROUP,
-            gradient_accumulation_steps=size // GROUP,
+            per_device_train_batch_size=micro_batch,
+            gradient_accumulation_steps=size // micro_batch,
             max_completion_length=limit,
             max_steps=options.repeats,
             shuffle_dataset=False,
@@ -122,28 +130,94 @@ def peer_network(options):
     return AutoModelForCausalLM.from_pretrained(options.model, dtype=dtype).to(device).eval()
 
 
-def sampling(contender, options):
-    """64 replies to 64 questions. A reply ends with its first paragraph or at 64 tokens, so that lengths are mixed."""
-    tokenizer, texts = load_tokenizer(options.model), iter(gsm8k_prompts(options))
-    stop = [tokenizer.eos_token_id, *tokenizer.encode("\n"), *tokenizer.encode("\n\n")]
-    model = rl.LanguageModel(options.model, options.device, options.dtype) if contender == "sample" else None
-    network = None if model else peer_network(options)
-    config = GenerationConfig(max_new_tokens=64, do_sample=True, top_k=0, eos_token_id=stop, pad_token_id=stop[0])
+def questions(work, tokenizer, options):
+    """Each round's prompts: 16 questions with 8 replies each, or 128 different questions."""
+    texts, repeats = iter(gsm8k_prompts(options)), GROUP if work == "sampling_groups" else 1
+    while True:
+        yield [tokenizer.encode(text) for text in islice(texts, options.replies // repeats) for _ in range(repeats)]
+
+
+def sample(work, options, times=1):
+    model = rl.LanguageModel(options.model, options.device, options.dtype)
+    rounds_of_prompts = questions(work, model.tokenizer, options)
+    model.sample([[1, 2]], SHORT_WARM_UP)  # which chooses the kernel, and packs the weights
     yield
     for round_ in count():
-        prompts = [tokenizer.encode(text) for text in islice(texts, 64)]
-        if model:
-            yield sum(len(reply.tokens) for reply in model.sample(prompts, 64, stop=stop, seed=round_))
-        elif contender == "generate":
-            batch = tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt").to(network.device)
-            new = network.generate(**batch, generation_config=config)[:, batch["input_ids"].shape[1] :]
-            yield int((~torch.isin(new, new.new_tensor(stop))).cumprod(1).sum(1).add(1).clamp(max=64).sum())
-        else:
-            from transformers import ContinuousBatchingConfig
+        prompts = [prompt for each in islice(rounds_of_prompts, times) for prompt in each]
+        tokens = sum(len(reply.tokens) for reply in model.sample(prompts, options.tokens, seed=round_))
+        prompt_tree = PrefixTree()
+        for prompt in prompts:
+            prompt_tree.add(prompt)
+        NOTES["gflop_a_token"] = weights_gflop(model.base, len(prompt_tree) + tokens, tokens) / tokens
+        yield tokens
 
-            cache = ContinuousBatchingConfig(page_size=32, num_blocks=512, max_batch_tokens=256)
-            replies = network.generate_batch(prompts, config, continuous_batching_config=cache, progress_bar=False)
-            yield sum(len(reply.generated_tokens) for reply in replies.values())
+
+def weights_gflop(network, tokens, predictions):
+    """Of the weight matrices alone: the blocks' for each token, and the head's for each prediction."""
+    blocks = sum(weight.numel() for weight in find_blocks(network).parameters())
+    return 2 * (tokens * blocks + predictions * network.get_output_embeddings().weight.numel()) / 1e9
+
+
+def generate(work, options):
+    """transformers' `generate`, at its best batch size, with prompts of like length batched together."""
+    tokenizer, network = load_tokenizer(options.model), peer_network(options)
+    stop = tokenizer.eos_token_id
+    config = GenerationConfig(
+        max_new_tokens=options.tokens, do_sample=True, top_k=0, eos_token_id=stop, pad_token_id=stop
+    )
+    sizes = [size for size in (16, 32, 64, 128) if size <= options.replies] or [options.replies]
+    rates = {size: decoding_rate(network, size, context=TYPICAL_PROMPT + options.tokens // 2) for size in sizes}
+    batch_size = max(rates, key=rates.get)
+    NOTES["batch"] = f"{batch_size}, the best of {', '.join(map(str, sizes))}"
+    yield
+    for prompts in questions(work, tokenizer, options):
+        prompts, tokens = sorted(prompts, key=len), 0
+        for start in range(0, len(prompts), batch_size):
+            batch = tokenizer.pad(
+                {"input_ids": prompts[start : start + batch_size]}, padding_side="left", return_tensors="pt"
+            )
+            new = network.generate(**batch.to(network.device), generation_config=config)[
+                :, batch["input_ids"].shape[1] :
+            ]
+            tokens += int((new != stop).cumprod(1).sum(1).add(1).clamp(max=options.tokens).sum())
+        yield tokens
+
+
+@torch.no_grad()
+def decoding_rate(network, rows, context, steps=3):
+    """Tokens a second of the model's own forward pass, half way through a reply."""
+    config, cache = network.config, DynamicCache(config=network.config)
+    shape = (
+        rows,
+        config.num_key_value_heads,
+        context,
+        getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads,
+    )
+    for block in range(config.num_hidden_layers):
+        cache.update(*torch.ones(2, *shape, dtype=network.dtype, device=network.device), block)
+    tokens, seconds = torch.ones(rows, 1, dtype=torch.long, device=network.device), []
+    for step in range(steps):
+        mask = tokens.new_ones(rows, context + step + 1)
+        mask[0, 0] = 0  # as with any padded batch
+        began = now()
+        network(tokens, attention_mask=mask, cache=cache)
+        seconds.append(now() - began)
+    return rows / min(seconds)
+
+
+def fastest_kernel(options):
+    """The GFLOP a second of the faster kernel, at 128 rows."""
+    device = devices.pick_device(options.device)
+    dtype = devices.pick_dtype(options.dtype, device)
+    return [max(kernels.gflops(kernels.choose(name, device, dtype), dtype, rows=128) for name in kernels.KERNELS)]
+
+
+def agents(number, options):
+    model, task = rl.LanguageModel(options.model, options.device, options.dtype), rl.make_task("blackjack")
+    players = [rl.Agent(model, seed=seed) for seed in range(number)]
+    yield
+    while True:
+        yield sum(len(rl.evaluate(player, task, 1000).episodes) for player in players)
 
 
 def score(options, dtype=None):
@@ -159,7 +233,7 @@ def score(options, dtype=None):
         model.forget()
         model.choose([(prompt, tuple(actions)) for prompt in prompts], 1.0)
         read = len(prompts) * len({action[:n] for action in actions for n in range(len(action))})
-        tokens = len(model.path.tree) - 1
+        tokens = len(model.path.cache.tree) - 1
         yield tokens if dtype else 2 * (tokens * blocks + read * head) / 1e9
 
 
@@ -191,8 +265,14 @@ def growth(episodes, steps, options):
 def rounds(work, contender, options):
     if work in SHAPES:
         return train(work, GROUP if contender == "groups" else 1, options)
-    if work == "sampling":
-        return sampling(contender, options)
+    if work.startswith("sampling"):
+        return sample(work, options) if contender == "sample" else generate(work, options)
+    if work == "replies":
+        options.tokens = min(options.tokens, 48)
+        options.replies = 64
+        return sample("sampling_groups", options, times=10 if contender == "tenfold" else 1)
+    if work == "agents":
+        return agents(4 if contender == "four" else 1, options)
     if work == "scoring":
         return score(options) if contender == "score" else matmul(options)
     if work == "dtype":
@@ -208,17 +288,26 @@ def now():
     return time.perf_counter()
 
 
+def rates_of(work, contender, options):
+    """The rate in each round."""
+    if contender.startswith("trl"):
+        return trl(work, int(contender.removeprefix("trl_")), options)
+    if contender == "kernel":
+        return fastest_kernel(options)
+    if contender == "llama.cpp":
+        return llama_cpp.rates(options, NOTES)
+    running, rates = rounds(work, contender, options), []
+    next(running)
+    for _ in range(options.repeats):
+        began = now()
+        rates.append(next(running) / (now() - began))
+    return rates
+
+
 def main(work, contender, options):
-    if contender == "trl":
-        rates = trl(work, options)
-    else:
-        running, rates = rounds(work, contender, options), []
-        next(running)
-        for _ in range(options.repeats):
-            began = now()
-            rates.append(next(running) / (now() - began))
+    rates = rates_of(work, contender, options)
     on_gpu = devices.pick_device(options.device).type == "cuda"
-    print(json.dumps({"rates": rates, "device_bytes": torch.cuda.max_memory_allocated() if on_gpu else 0}))
+    print(json.dumps({"rates": rates, "device_bytes": torch.cuda.max_memory_allocated() if on_gpu else 0} | NOTES))
 
 
 if __name__ == "__main__":
