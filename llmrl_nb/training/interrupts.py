@@ -7,37 +7,49 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 RETRY_SECONDS = 0.01
 MOST_RETRIES = 200  # after which even a `with` that hangs is interrupted
-# A `with` statement that is interrupted in one of these is left half done, and Python discards what __del__ raises.
-UNSAFE_FUNCTIONS = ("__enter__", "__exit__", "__del__", "_find_and_load")
+# A `with` statement or an import that is interrupted in one of these is left half done.
+UNSAFE_FUNCTIONS = ("__enter__", "__exit__", "_find_and_load")
 
 
 @contextmanager
 def at_safe_moments() -> Iterator[None]:
-    """Within this, an interrupt that lands in an import, or as a `with` begins or ends, comes again a moment later."""
+    """Within this, an interrupt that would do harm where it lands, or be lost there, comes again a moment later."""
     is_main_thread = threading.current_thread() is threading.main_thread()
     if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
     retries: list[threading.Timer] = []
+    report_unraisable = sys.unraisablehook
+
+    def retry() -> None:
+        retries.append(threading.Timer(RETRY_SECONDS, _thread.interrupt_main))
+        retries[-1].start()
 
     def handle(_: int, frame: FrameType | None) -> None:
-        if _is_unsafe(frame) and len(retries) < MOST_RETRIES:
-            retries.append(threading.Timer(RETRY_SECONDS, _thread.interrupt_main))
-            retries[-1].start()
-        else:
-            retries.clear()
+        if not _is_unsafe(frame) or len(retries) >= MOST_RETRIES:
             raise KeyboardInterrupt
+        retry()
+
+    def handle_unraisable(lost: Any) -> None:
+        """Python discards whatever is raised while it disposes of an object."""
+        if lost.exc_type is KeyboardInterrupt:
+            retry()
+        else:
+            report_unraisable(lost)
 
     signal.signal(signal.SIGINT, handle)
+    sys.unraisablehook = handle_unraisable
     try:
         yield
     finally:
+        sys.unraisablehook = report_unraisable
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        for retry in retries:
-            retry.join()  # one that is still pending interrupts this
+        for timer in retries:
+            timer.join()  # one that is still pending interrupts this
 
 
 def _is_unsafe(frame: FrameType | None) -> bool:

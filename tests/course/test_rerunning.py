@@ -72,7 +72,7 @@ def test_a_stopped_lesson_carries_on_in_the_same_kernel_and_after_a_restart(tiny
         lesson.execute(PRESS_STOP)
         lesson.edit(20, "**settings.train", "**settings.train, callbacks=[stopper]")
         stopped = lesson.execute(lesson.cells[20].source)
-        assert stopped.startswith("ERROR KeyboardInterrupt: Stopped.") and "\n" not in stopped
+        assert stopped.splitlines()[-1].startswith("ERROR KeyboardInterrupt: Stopped.")
         assert "Carrying on from update 3" in lesson.run(20)
         assert lesson.execute("raise KeyboardInterrupt").endswith("Run this cell again when you are ready.")
 

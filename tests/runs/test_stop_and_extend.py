@@ -2,6 +2,7 @@
 
 import _thread
 import random
+import signal
 import sys
 import threading
 from contextlib import contextmanager, suppress
@@ -24,6 +25,14 @@ from llmrl_nb.training import interrupts
 QUIET = {"eval_episodes": 4, "progress": False}
 
 
+@pytest.fixture(autouse=True)
+def _interruptible():
+    """A process that a shell starts in the background ignores SIGINT."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
 def train(agent, run_dir="run", updates=4, **options):
     algorithm = rl.REINFORCE(episodes=8, replay=16, kl=0.05, whiten_every=3)
     return rl.train(agent, Lamp(), algorithm, updates, run_dir=run_dir, **{"checkpoint_every": 2} | QUIET | options)
@@ -38,8 +47,7 @@ def pressing_stop_at_call(number):
         calls[0] += event == "call"
         if calls[0] == number:
             sys.setprofile(None)
-            press = threading.Thread(target=_thread.interrupt_main)  # so that it does not land in this function
-            press.start()
+            _thread.interrupt_main()
 
     sys.setprofile(count)
     try:
@@ -50,12 +58,13 @@ def pressing_stop_at_call(number):
 
 def test_30_interrupts_at_random_moments_end_at_the_unbroken_runs_weights(tiny):
     def warm_started(agent, run_dir):
-        return train(agent, run_dir, updates=3, warm_start=3)
+        algorithm = rl.PPO(episodes=4, kl=0.05, minibatches=1)
+        return rl.train(agent, Lamp(max_invalid=1), algorithm, 3, run_dir=run_dir, warm_start=3, **QUIET)
 
-    unbroken = rl.Agent(tiny, "direct", max_new_tokens=3)
+    unbroken, counted = (rl.Agent(tiny, "direct", max_new_tokens=3) for _ in range(2))
     whole = warm_started(unbroken, "whole")
     with pressing_stop_at_call(-1) as calls:
-        warm_started(rl.Agent(tiny, "direct", max_new_tokens=3), "counted")
+        warm_started(counted, "counted")
     rng, stopped_before_update_0 = random.Random(0), 0
     for trial in range(30):
         agent = rl.Agent(tiny, "direct", max_new_tokens=3)
