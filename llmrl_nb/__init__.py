@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from llmrl_nb.learning.variants import DAPO, GSPO, RLOO, DrGRPO
     from llmrl_nb.model import LanguageModel
     from llmrl_nb.runs.run import load_run
-    from llmrl_nb.tasks import Task, WritingTask, make_task
+    from llmrl_nb.tasks import PromptTask, Task, WritingTask, make_task
     from llmrl_nb.training.callbacks import Callback
+    from llmrl_nb.training.finetune import finetune
     from llmrl_nb.trl_bridge import TRLBridge
 
 __version__ = "0.2.0"
@@ -37,6 +38,7 @@ __all__ = [
     "Callback",
     "DrGRPO",
     "LanguageModel",
+    "PromptTask",
     "TRLBridge",
     "Task",
     "WritingTask",
@@ -44,6 +46,7 @@ __all__ = [
     "compare",
     "diagnose",
     "evaluate",
+    "finetune",
     "load_run",
     "make_task",
     "plot",
@@ -64,6 +67,7 @@ _HOMES = {
     "GSPO": "learning.variants",
     "LanguageModel": "model",
     "PPO": "learning.algorithms",
+    "PromptTask": "tasks",
     "REINFORCE": "learning.algorithms",
     "RLOO": "learning.variants",
     "TRLBridge": "trl_bridge",
@@ -73,6 +77,7 @@ _HOMES = {
     "compare": "analysis.comparison",
     "diagnose": "analysis.diagnosis",
     "evaluate": "evaluation",
+    "finetune": "training.finetune",
     "load_run": "runs.run",
     "make_task": "tasks",
     "plot": "display.plots",

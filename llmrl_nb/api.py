@@ -15,6 +15,7 @@ from llmrl_nb.checks import as_flag, check_count
 from llmrl_nb.display.progress import ShowProgress, TellOfTies
 from llmrl_nb.learning.algorithms import Algorithm
 from llmrl_nb.model.sampling import LONGEST_SHORT_REPLY
+from llmrl_nb.rollout import evaluation_starts
 from llmrl_nb.runs.changes import Request
 from llmrl_nb.runs.fingerprint import Fingerprint
 from llmrl_nb.runs.hub import digest_of_weights, find_weights
@@ -41,6 +42,7 @@ def train(
     *,
     run_dir: str | Path | None = None,
     checkpoint_every: int = 5,
+    validate_every: int | None = None,
     resume: bool = True,
     extend: bool = False,
     accept_changes: bool = False,
@@ -66,6 +68,7 @@ def train(
     `teacher_skill` and else acts at random. With `afterthought`, a thought is taught after the action. After it,
     RL moves only the adapter's top `rl_layers` blocks, which is faster.
 
+    Every `validate_every` updates, the agent is scored on validation episodes, and the best checkpoint is kept.
     `curriculum` spends the first updates on other task options, as in [{"share": 0.3, "distractors": 0}].
     `start_from` is another run, a checkpoint or a Hub repository. `callbacks` are rl.Callback objects, or functions
     to call after each update. `wandb` names a project to mirror metrics to.
@@ -87,6 +90,9 @@ def train(
         }
         check_arguments(agent, task, algorithm, settings)
         check_count("checkpoint_every", checkpoint_every)
+        check_count("validate_every", validate_every, optional=True)
+        if validate_every:
+            evaluation_starts(task.for_validation(), seed, [0])  # a task with none to spare says so now
         default_callbacks = _default_callbacks(agent, task, algorithm, as_flag("progress", progress), wandb)
         all_callbacks = [*default_callbacks, *as_callbacks(callbacks)]
         stages = Stages(task, curriculum)
@@ -102,7 +108,7 @@ def train(
         )
         with claim.claimed(run_dir, task, request, origin, ranks) as run:
             trainee = LanguageTrainee(agent, algorithm, settings, origin.start_from, ranks)
-            Loop(run, trainee, stages, checkpoint_every, all_callbacks).train()
+            Loop(run, trainee, stages, checkpoint_every, all_callbacks, validate_every).train()
         return run
 
 
@@ -161,6 +167,7 @@ def _describe(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str
         algorithm,
         settings,
         agent=agent.settings | {"max_new_tokens": agent.token_limit(task)},
+        prompt_format=agent.chat.format,
         model_revision=model.revision,
         hardware=hardware,
     )

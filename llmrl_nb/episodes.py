@@ -7,6 +7,11 @@ if TYPE_CHECKING:
     from llmrl_nb.tasks import Task
 
 Tokens = tuple[int, ...]
+# The package's own columns of metrics and keys of summaries, which no reward function's name may take.
+METRIC_NAMES = (
+    *("update", "env_steps", "tokens", "seconds", "steps", "episodes", "turns", "lr", "entropy", "kl", "interval"),
+    *("mean_return", "success_rate", "reward_per_step", "invalid_rate", "cut_off_rate", "reply_tokens", "tool_calls"),
+)
 
 
 @dataclass(slots=True)
@@ -30,6 +35,7 @@ class Turn:
     cut_off: bool = False  # the reply reached its token limit
     thought: str = ""  # in reason mode, the reply up to its marker
     pieces: tuple[str, ...] = ()  # the text of each token of a written reply
+    scores: dict[str, Any] | None = None  # in a PromptTask's last turn, what each reward function gave, by name
 
     @property
     def unanswered(self) -> bool:

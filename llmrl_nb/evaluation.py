@@ -3,6 +3,7 @@
 import math
 from copy import copy
 from dataclasses import dataclass
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
@@ -14,10 +15,14 @@ from llmrl_nb.checks import PromptTooLong, as_flag, check_count, check_name
 from llmrl_nb.episodes import Episode
 from llmrl_nb.rollout import Game, Player, evaluation_starts, play
 from llmrl_nb.tasks import Task
+from llmrl_nb.tasks.base import check_is_task
 from llmrl_nb.tasks.players import ConstantAgent, RandomAgent
 
 SHORTLIST = 30  # episodes on which the best constant action is picked
 CONFIDENCE = 0.95
+TEMPLATE_TOKENS = 256  # generous, for what a chat template adds
+MOST_TOKENS_A_CHARACTER = 4  # one for each byte
+LONGEST_TRIED = 2000  # rows
 PROMPTS_TRIED = 32  # if so many starts in a row are too long for the model, it cannot play the task
 
 
@@ -55,15 +60,50 @@ class Evaluation:
 
     @property
     def interval(self) -> tuple[float, float]:
-        return mean_interval(self.returns)
+        """Over the distinct starts, since the replies to one prompt are not independent of each other."""
+        return mean_interval([fmean(episode.total_reward for episode in same) for same in self._by_start()])
+
+    def _by_start(self) -> list[list[Episode]]:
+        by_seed: dict[int, list[Episode]] = {}
+        for episode in self.episodes:
+            by_seed.setdefault(episode.seed, []).append(episode)
+        return list(by_seed.values())
+
+    @property
+    def _has_success_rate(self) -> bool:
+        task = self.episodes[0].task
+        return task is None or task.has_success_rate(self.episodes)
 
     @property
     def success_rate(self) -> float:
-        return fmean(episode.success for episode in self.episodes)
+        """NaN for a task with graded rewards that does not say what success is."""
+        return fmean(episode.success for episode in self.episodes) if self._has_success_rate else math.nan
 
     @property
     def success_interval(self) -> tuple[float, float]:
-        return rate_interval(sum(episode.success for episode in self.episodes), len(self.episodes))
+        if not self._has_success_rate:
+            return math.nan, math.nan
+        starts = len(self._by_start())
+        return rate_interval(round(self.success_rate * starts), starts)
+
+    def pass_at(self, k: int) -> float:
+        """The chance that at least one of k replies to a prompt succeeds, by Chen et al.'s (2021) unbiased estimator.
+
+        With n samples of which c succeeded, that is 1 - C(n - c, k) / C(n, k).
+        """
+        check_count("k", k)
+        by_start = self._by_start()
+        if k > min(map(len, by_start)):
+            raise ValueError(f"pass@{k} needs at least {k} replies to each prompt. Call rl.evaluate with samples={k}.")
+        if not self._has_success_rate:
+            raise ValueError(
+                "pass@k needs to know what success is. Make the first reward function return 0 or 1, or give the task "
+                "a success(self, episode) method."
+            )
+        failures = [sum(not episode.success for episode in same) for same in by_start]
+        return fmean(
+            1 - math.comb(failed, k) / math.comb(len(same), k) for same, failed in zip(by_start, failures, strict=True)
+        )
 
     @property
     def invalid_rate(self) -> float:
@@ -80,9 +120,10 @@ class Evaluation:
 
     def __repr__(self) -> str:
         low, high = self.interval
+        success = f"success {self.success_rate:.0%}, " if self._has_success_rate else ""
         return (
-            f"mean return {self.mean_return:.4g} (95% interval {low:.4g} to {high:.4g}), success "
-            f"{self.success_rate:.0%}, invalid replies {self.invalid_rate:.0%}, over {len(self.episodes)} episodes"
+            f"mean return {self.mean_return:.4g} (95% interval {low:.4g} to {high:.4g}), "
+            f"{success}invalid replies {self.invalid_rate:.0%}, over {len(self.episodes)} episodes"
         )
 
 
@@ -93,10 +134,13 @@ def evaluate(
     seed: int = 1,
     greedy: bool = False,
     *,
+    samples: int = 1,
     top_k: int = 0,
     top_p: float = 1.0,
 ) -> Evaluation:
-    """Play `episodes` fresh episodes, each to its end. The same seed gives every agent the same starts."""
+    """Play `episodes` fresh starts to their ends, each `samples` times. A seed gives every agent the same starts."""
+    check_is_task(task, "evaluate")
+    check_count("samples", samples)
     check_count("episodes", episodes)
     check_count("seed", seed, least=0)
     greedy = as_flag("greedy", greedy)
@@ -104,7 +148,8 @@ def evaluate(
         agent = _narrowed(agent, top_k, top_p)
     if hasattr(agent, "mode_for"):
         _prepare_language_agent(agent, task, seed)
-    return Evaluation(play(agent, task, evaluation_starts(task, seed, range(episodes)), greedy))
+    numbers = range(task.evaluation_size(episodes) * samples)
+    return Evaluation(play(agent, task, evaluation_starts(task, seed, numbers, samples), greedy))
 
 
 def _narrowed(agent: Any, top_k: int, top_p: float) -> Player:
@@ -117,8 +162,9 @@ def _narrowed(agent: Any, top_k: int, top_p: float) -> Player:
 
 def check_agent_suits_task(agent: Any, task: Task, first_episodes: list[Episode]) -> None:
     """Refuse a language agent in the wrong mode, or whose context holds none of these episodes' first prompts."""
-    check_name(f"mode for {type(task).__name__}", agent.mode, task.modes)
+    check_name(f"mode for {type(task).__name__}", agent.mode, task.usable_modes)
     agent.warn_of_ignored_settings(task)
+    _check_longest_prompts(agent, task)
     for episode in first_episodes:
         try:
             agent.prompt(task, Game(task, episode).episode)
@@ -126,6 +172,16 @@ def check_agent_suits_task(agent: Any, task: Task, first_episodes: list[Episode]
         except PromptTooLong:
             if episode is first_episodes[-1]:
                 raise
+
+
+def _check_longest_prompts(agent: Any, task: Task) -> None:
+    """Tokenising a whole table would be slow, so only the rows that have enough characters to matter are tried."""
+    room = agent.model.context - agent.token_limit(task) - len(task.system_prompt + task.tools_json) - TEMPLATE_TOKENS
+    for where, observation in islice(task.openings_longer_than(room // MOST_TOKENS_A_CHARACTER), LONGEST_TRIED):
+        try:
+            agent.prompt(task, Episode(0, observation=observation))
+        except PromptTooLong as error:
+            raise PromptTooLong(f"{where}: {error}") from None
 
 
 def _prepare_language_agent(agent: Any, task: Task, seed: int) -> None:

@@ -70,7 +70,7 @@ def resolve(
     chosen = blocks[0] | blocks[1] | asked
     algorithm_class = _algorithm_class(str(chosen["algorithm.name"]), with_baselines=bool(file.get("baselines")))
     mode = str(chosen.get("agent.mode", "choose")).lower()
-    check_name("mode", mode, MODES)
+    check_name("mode", mode, (*MODES, "write"))
     from_file = _with_when_blocks(blocks, chosen, algorithm_class, mode)
     sections = _by_section(from_file | asked | {"agent.mode": mode}, algorithm_class)
 

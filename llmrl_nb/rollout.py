@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 from llmrl_nb.episodes import Episode, Turn
@@ -47,24 +48,35 @@ class Game:
         if not (terminated or turn.unanswered) and len(episode.turns) >= task.max_steps:
             truncated = True
             if any(past.action is None for past in episode.turns):  # running down the clock forfeits too
-                reward += task.forfeit_reward
-        turn.reward, turn.shaping = float(reward), float(task.shaping(reward, terminated))
-        if not math.isfinite(turn.reward + turn.shaping):
-            raise ValueError(
-                f"{type(task).__name__} gave a non-finite reward ({reward}, shaped by {turn.shaping}) at step "
-                f"{len(episode.turns)} of the episode with seed {episode.seed}. Make its rewards finite numbers."
-            )
+                reward = self._number(reward, "reward", "its environment's step") + task.forfeit_reward
+        turn.reward = self._number(reward, "reward", "its environment's step")
+        turn.shaping = self._number(task.shaping(reward, terminated), "shaping", "shaping")
         episode.terminated, episode.truncated = bool(terminated), bool(truncated and not terminated)
         episode.success = episode.done and bool(task.success(episode))
 
+    def _number(self, value: Any, what: str, method: str) -> float:
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            number = math.nan
+        if not math.isfinite(number):
+            step = len(self.episode.turns)
+            raise ValueError(
+                f"{type(self.task).__name__} gave a non-finite {what} ({value!r:.80}) at step {step} "
+                f"of the episode with seed {self.episode.seed}. Make {method} return one finite number for it."
+            )
+        return number
 
-def starts(seed: int, numbers: Sequence[int], group_size: int = 1) -> list[Episode]:
+
+def starts(seed: int, numbers: Sequence[int], group_size: int = 1, task: Task | None = None) -> list[Episode]:
     """Training episodes that are yet to be played. Each run of `group_size` numbers shares a start state."""
-    return [Episode(env_seed(seed, n // group_size, training=True), n, n // group_size) for n in numbers]
+    seed_of = task.training_seed if task else partial(env_seed, training=True)
+    return [Episode(seed_of(seed, number // group_size), number, number // group_size) for number in numbers]
 
 
-def evaluation_starts(task: Task, seed: int, numbers: Sequence[int]) -> list[Episode]:
-    return [Episode(task.evaluation_seed(seed, n), n, n) for n in numbers]
+def evaluation_starts(task: Task, seed: int, numbers: Sequence[int], samples: int = 1) -> list[Episode]:
+    """Each run of `samples` numbers shares a start state."""
+    return [Episode(task.evaluation_seed(seed, number // samples), number, number // samples) for number in numbers]
 
 
 def play(agent: Player, task: Task, episodes: list[Episode], greedy: bool = False, envs: int = 512) -> list[Episode]:
@@ -81,6 +93,7 @@ def play(agent: Player, task: Task, episodes: list[Episode], greedy: bool = Fals
                 games.append(Game(task, waiting.pop(), game.env))
             else:
                 game.env.close()
+    task.settle(episodes)
     return episodes
 
 
@@ -97,8 +110,9 @@ def play_horizon(
             game = games[slot]
             game.step(turn)
             if game.episode.done:
-                games[slot] = Game(task, starts(seed, [game.episode.number + stride])[0], game.env)
+                games[slot] = Game(task, starts(seed, [game.episode.number + stride], task=task)[0], game.env)
                 touched.append((games[slot].episode, 0))
     touched = [(episode, old_turns) for episode, old_turns in touched if len(episode.turns) > old_turns]
+    task.settle([episode for episode, _ in touched if episode.done])
     pieces = [replace(episode, turns=episode.turns[old_turns:]) for episode, old_turns in touched]
     return [episode for episode, _ in touched], pieces

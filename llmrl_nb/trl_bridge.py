@@ -39,8 +39,10 @@ class TRLBridge:
         for option in ("calculator", "stepwise"):
             if task.settings.get(option):
                 raise ValueError(f"TRL writes a whole reply by itself. Give it a task with {option}=False.")
+        if task.tools_json:
+            raise ValueError("TRL plays one turn here, and a tool call takes two. Give it a task with no tools.")
         self.agent, self.task = agent, task
-        fresh = [Game(task, episode).episode for episode in starts(seed, range(episodes))]
+        fresh = [Game(task, episode).episode for episode in starts(seed, range(episodes), task=task)]
         self.dataset = Dataset.from_list([{"prompt": self._prompt(e), "seed": e.seed} for e in fresh])
         self.peft_config = deepcopy(getattr(agent.model.wrapped, "active_peft_config", None))
         for name in task.choices(fresh[0].observation):  # a task of several turns is refused now, and not mid-job
@@ -51,22 +53,30 @@ class TRLBridge:
         text, tokenizer = self.agent.prompt(self.task, episode).text, self.agent.model.tokenizer
         return text.removeprefix(tokenizer.bos_token) if tokenizer.bos_token_id in tokenizer.encode("a") else text
 
-    def reward(self, completions: Sequence[str], seed: Sequence[int], **_: Any) -> list[float]:
+    def reward(self, completions: Sequence[str], seed: Sequence[int], **others: Any) -> list[float]:
         """What each reply earns in its own episode, less the penalty if it is invalid."""
-        rewards = []
-        ends_at_newline = isinstance(self.agent.mode_for(self.task), Direct)
-        for reply, episode_seed in zip(completions, seed, strict=True):
-            seen = Game(self.task, Episode(episode_seed)).episode.observation
-            text = reply.split("\n")[0] if ends_at_newline and self.task.choices(seen) else reply
-            rewards.append(self._play(episode_seed, self.agent.parse(self.task, text, seen)))
-        return rewards
+        task, episodes = self.task, []
+        ends_at_newline = isinstance(self.agent.mode_for(task), Direct)
+        all_ids = others.get("completion_ids") or [()] * len(completions)
+        for reply, episode_seed, reply_ids in zip(completions, seed, all_ids, strict=True):
+            seen = Game(task, Episode(episode_seed)).episode.observation
+            text = reply.split("\n")[0] if ends_at_newline and task.choices(seen) else reply
+            episodes.append(self._play(episode_seed, self.agent.parse(task, text, seen)))
+            episodes[-1].turns[0].reply_ids = tuple(reply_ids)
+        if state := others.get("trainer_state"):
+            task.note_progress(state.global_step, state.max_steps)
+        task.settle([episode for episode in episodes if episode.done])
+        return [
+            episode.learning_rewards[0] - episode.turns[0].penalty + (0 if episode.done else task.forfeit_reward)
+            for episode in episodes
+        ]
 
-    def _play(self, seed: int, action: Any) -> float:
+    def _play(self, seed: int, action: Any) -> Episode:
         game = Game(self.task, Episode(seed))
-        game.step(turn := Turn(game.episode.observation, action))
+        game.step(Turn(game.episode.observation, action))
         if action is not None and not game.episode.done:
             raise ValueError(f"{type(self.task).__name__} lasts more than one turn, and TRL plays one. Use rl.train.")
-        return turn.reward + turn.shaping - turn.penalty + (0 if game.episode.done else self.task.forfeit_reward)
+        return game.episode
 
     def load(self, folder: str | Path) -> Agent:
         """The agent, with the weights that `trainer.save_model(folder)` wrote."""

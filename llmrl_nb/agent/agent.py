@@ -16,14 +16,23 @@ from llmrl_nb.checks import PromptTooLong, as_flag, check_count, check_name, che
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.model import LanguageModel
 from llmrl_nb.model.chat import Chat, Prompt
+from llmrl_nb.model.export import export
 from llmrl_nb.model.loading import is_seq2seq, load_tokenizer
 from llmrl_nb.model.scoring import Scores
 from llmrl_nb.seeds import derive
 from llmrl_nb.tasks.base import Task, WritingTask
 
-MODE_CLASSES: dict[str, type[Mode]] = {"choose": Choose, "direct": Direct, "reason": Reason}
+MODE_CLASSES: dict[str, type[Mode]] = {"choose": Choose, "direct": Direct, "reason": Reason, "write": Write}
 LAYOUTS = ("chat", "transcript", "numbered")
 REMEMBERED_PROMPTS = 4096
+
+
+class _Default(int):
+    """An argument's default, which `is` can tell from the same number given on purpose."""
+
+
+USUAL_LAYERS = _Default(2)
+WRITE_LAYERS = 12  # sampling takes most of the time of a written reply, so a deeper adapter costs little
 
 
 class TurnsWithMask(Protocol):
@@ -37,8 +46,9 @@ class Agent:
     """A language model as a policy, with an adapter and a value head of its own.
 
     `mode`: "choose" scores the task's actions and samples among them, "direct" writes the action, and
-    "reason" writes a thought first. `history` is how many earlier turns the prompt shows. LoRA goes on
-    the top `lora_layers` blocks (None: all of them), and `lora_rank=0` trains all weights.
+    "reason" writes a thought first. "write" is for a task whose action is the whole reply, such as a PromptTask.
+    `history` is how many earlier turns the prompt shows. LoRA goes on the top `lora_layers` blocks (None: all of
+    them; by default 2, or 12 in "write"), and `lora_rank=0` trains all weights.
 
     In "reason", the action follows the last `marker`, and `thought_words` asks for a thought of at most that
     length. A `reminder` opens the observation after an invalid reply.
@@ -66,7 +76,7 @@ class Agent:
         chat_template: str | None = None,
         lora_rank: int = 8,
         lora_alpha: float = 16,
-        lora_layers: int | None = 2,
+        lora_layers: int | None = USUAL_LAYERS,
         pretrained: bool = True,
         gradient_checkpointing: bool = False,
         device: str = "auto",
@@ -88,6 +98,8 @@ class Agent:
         pretrained = as_flag("pretrained", pretrained)
         self._checkpointing = as_flag("gradient_checkpointing", gradient_checkpointing)
 
+        if lora_layers is USUAL_LAYERS:
+            lora_layers = WRITE_LAYERS if mode == "write" else int(USUAL_LAYERS)
         self.mode = mode
         self.history = history
         self.scoring = scoring
@@ -123,6 +135,8 @@ class Agent:
         }
         self.model = model
         self.start_afresh()
+        if (end_of_turn := self.chat.end_of_turn()) is not None and end_of_turn not in self.model.stop_tokens:
+            self.model.stop_tokens = [end_of_turn, *self.model.stop_tokens]
 
     def _filled_in(self, instruction: str) -> str:
         length = f"in at most {self.thought_words} words" if self.thought_words else "briefly"
@@ -133,6 +147,19 @@ class Agent:
         fixed = self._fixed_settings
         self.model = self.model.trainable(fixed["lora_rank"], fixed["lora_alpha"], fixed["lora_layers"], fixed["seed"])
         self.model.checkpointing = self._checkpointing
+
+    def use_prompt_format(self, number: int) -> None:
+        """Lay prompts out as the run that trained this agent did. See model/chat.py."""
+        self.chat.format = number
+        self._encode.cache_clear()
+
+    def export(self, folder: str | Path, overwrite: bool = False) -> Path:
+        """Write the model with its adapter merged in, and its tokenizer, for transformers, vLLM or llama.cpp."""
+        path = Path(folder).expanduser()
+        if path.exists() and not overwrite and (path.is_file() or any(path.iterdir())):
+            raise FileExistsError(f"{path} is not empty. Export to a new folder, or pass overwrite=True.")
+        export(self.model, path, self.chat.template)
+        return path
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -178,7 +205,7 @@ class Agent:
         turns_shown = min(self.history, len(episode.turns))
         while True:
             messages, reply_start = lay_out(mode, task, episode, turns_shown)
-            prompt = self._encode(tuple(messages), reply_start, action_names)
+            prompt = self._encode(tuple(messages), reply_start, action_names, task.tools_json)
             tokens_needed = len(prompt.ids) + mode.room_for_reply(task, prompt)
             if tokens_needed <= self.model.context or turns_shown == 0:
                 self.model.check_length(tokens_needed)
@@ -198,7 +225,7 @@ class Agent:
 
     def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]:
         """The next turn of each episode. A prompt that is too long for the model gets an unanswered turn."""
-        check_name(f"mode for {type(task).__name__}", self.mode, task.modes)
+        check_name(f"mode for {type(task).__name__}", self.mode, task.usable_modes)
         prompts = self.prompts_that_fit(task, episodes)
         answerable = [episodes[index] for index in prompts]
         observations = [episode.observation for episode in answerable]

@@ -13,10 +13,10 @@ import torch
 
 from llmrl_nb.agent.prompts import split_reply
 from llmrl_nb.episodes import Turn
-from llmrl_nb.model.chat import Prompt, spaced
+from llmrl_nb.model.chat import Prompt, spaced, tokens_after
 from llmrl_nb.model.scoring import Scores, entropy, score_choices, score_replies, token_values
 from llmrl_nb.seeds import draw
-from llmrl_nb.tasks.base import Task
+from llmrl_nb.tasks.base import Task, WritingTask
 
 if TYPE_CHECKING:
     from llmrl_nb.agent import Agent
@@ -247,10 +247,12 @@ class Write(Written):
         return self.agent.max_new_tokens if self.agent.has_token_limit else task.reply_tokens
 
     def sampling_options(self, task: Any) -> dict[str, Any]:
-        return {"stop": task.stop, "tool": lambda _, reply_so_far: task.tool(reply_so_far)}
+        has_tool = type(task).tool is not WritingTask.tool or "tool" in vars(task)  # it costs a decoding for each token
+        return {"stop": task.stop, "tool": (lambda _, reply_so_far: task.tool(reply_so_far)) if has_tool else None}
 
     def example(self, task: Any, observation: Any, prompt: Prompt, action: Any) -> Turn:
-        reply_ids = self.agent.chat.encode(action)
+        chat = self.agent.chat
+        reply_ids = chat.encode(action) if chat.seq2seq else tokens_after(chat.tokenizer, prompt.ids, action)
         forced = self._places_written_by_tool(task, reply_ids)
         if not action.endswith(tuple(task.stop)):
             reply_ids += self.agent.model.end_of_reply

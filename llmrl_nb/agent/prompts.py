@@ -1,11 +1,14 @@
 """The words around a model: a history laid out as a prompt, and a reply split into its thought and its answer."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from llmrl_nb.episodes import Episode
+from llmrl_nb.model.chat import with_tools_in_text
 from llmrl_nb.tasks.base import Task, WritingTask
+from llmrl_nb.tasks.conversations import as_conversation
 
 if TYPE_CHECKING:
     from llmrl_nb.agent import Agent
@@ -19,8 +22,11 @@ def lay_out(mode: "Mode", task: Task, episode: Episode, turns_shown: int) -> tup
     """The chat messages, and the start of the assistant's text, with the last `turns_shown` turns."""
     agent = mode.agent
     if isinstance(task, WritingTask):
-        messages, reply_start = task.conversation(episode.observation)
-        return ((), flatten(messages, reply_start)) if agent.layout == "numbered" else (messages, reply_start)
+        messages, reply_start = _conversation(task, episode)
+        if agent.layout != "numbered":
+            return messages, reply_start
+        tools = json.loads(task.tools_json or "[]")
+        return (), flatten(with_tools_in_text(messages, tools) if tools else messages, reply_start)
 
     system = _system_prompt(agent, task, episode)
     exchanges = _exchanges(agent, task, episode, turns_shown)
@@ -39,6 +45,24 @@ def lay_out(mode: "Mode", task: Task, episode: Episode, turns_shown: int) -> tup
     return (("system", system), ("user", task.opening)), "\n".join(lines)
 
 
+def _conversation(task: WritingTask, episode: Episode) -> tuple[Messages, str]:
+    given = task.conversation(episode.observation)
+    try:
+        return as_conversation(given)
+    except ValueError as error:
+        raise ValueError(
+            f"{type(task).__name__} gave no usable prompt: {error}. Make its describe return text, or its conversation "
+            "a list of messages such as [{'role': 'user', 'content': 'Hello'}]."
+        ) from None
+
+
+def _described(task: Task, observation: object) -> str:
+    description = task.describe(observation)
+    if description is None:
+        raise ValueError(f"{type(task).__name__}.describe returned None. Make it return the observation in words.")
+    return description
+
+
 def _system_prompt(agent: "Agent", task: Task, episode: Episode) -> str:
     action_names = ", ".join(task.choices(episode.observation))
     instruction = agent.instruction if action_names else agent.instruction.replace(": {actions}", "")
@@ -52,10 +76,10 @@ def _exchanges(agent: "Agent", task: Task, episode: Episode, turns_shown: int) -
     exchanges = []
     for step in range(len(turns) - turns_shown, len(turns) + 1):
         if step < len(turns):
-            description = task.describe(turns[step].observation)
+            description = _described(task, turns[step].observation)
             reply = PLACEHOLDER if agent.reminder and turns[step].action is None else turns[step].reply
         else:
-            description, reply = task.describe(episode.observation), ""
+            description, reply = _described(task, episode.observation), ""
         if agent.reminder and step > 0 and turns[step - 1].action is None:
             description = f"{agent.reminder} {description}"
         exchanges.append((description, reply))

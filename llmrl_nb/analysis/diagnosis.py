@@ -29,7 +29,11 @@ def diagnose(run: Run | str | Path) -> Findings:
         lately[["state_effect", "thought_restates"]] = float("nan")
     found = [*_replies(run, lately), *([] if solved else _learning(run, metrics, lately)), *_thoughts(lately)]
     all_clear = "No known cause of failure was found."
-    if (summary := run.summary) and not solved and summary["after"]["mean_return"] <= summary["before"]["interval"][1]:
+    if (
+        (summary := run.summary)
+        and not solved
+        and summary["after"]["mean_return"] <= (summary["before"]["interval"][1] or 0)
+    ):
         all_clear += " But the score has not clearly risen. Try more updates, more episodes or a higher lr."
     return Findings(found, all_clear)
 
@@ -40,7 +44,9 @@ def _solved(run: Run, lately: pd.Series) -> bool:
     if {"random", "optimum"} <= run.baselines.keys():
         low, high = run.baselines["random"], run.baselines["optimum"]
         return bool(score["mean_return"] >= low + 0.9 * (high - low))
-    return bool(score["success_rate"] >= 0.9 and score["mean_return"] > run.baselines.get("random", -float("inf")))
+    return bool(
+        (score["success_rate"] or 0) >= 0.9 and score["mean_return"] > run.baselines.get("random", -float("inf"))
+    )
 
 
 def _replies(run: Run, lately: pd.Series) -> list[Finding]:

@@ -59,7 +59,7 @@ def estimate(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str,
 
 def _random_update(task: Task, algorithm: Algorithm, update: int) -> Sequence[Episode]:
     count, horizon = algorithm.episodes or task.batch_episodes, algorithm.horizon
-    fresh = starts(update, range(count), algorithm.group_size)
+    fresh = starts(update, range(count), algorithm.group_size, task)
     if not task.choices(Game(task, fresh[0]).episode.observation):  # no random player: the first turns alone
         return [Episode(0, turns=[Turn(Game(task, episode).episode.observation, "")]) for episode in fresh]
     if horizon:

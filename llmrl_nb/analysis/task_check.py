@@ -1,4 +1,4 @@
-"""rl.check_task: play a task briefly, with no model, and report its likely mistakes."""
+"""rl.check_task: play a task briefly, and report its likely mistakes."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,19 +6,28 @@ from typing import Any
 from gymnasium.spaces import Discrete
 
 from llmrl_nb.analysis.findings import Finding, Findings
+from llmrl_nb.analysis.reply_check import check_replies
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.rollout import Game, starts
 from llmrl_nb.seeds import derive
-from llmrl_nb.tasks import Task
+from llmrl_nb.tasks.base import Task, WritingTask, check_is_task
 
 FEWEST_EPISODES, MOST_EPISODES, MOST_STEPS = 10, 1000, 20_000  # play goes on until a return differs, within these
 
 
-def check_task(task: Task, replies: Sequence[str] = ()) -> Findings:
-    """An empty result means that nothing was found. A free-text task needs some `replies` to be played with."""
-    if not isinstance(task, Task):
-        raise TypeError(f"check_task takes a task, such as MyTask() with its brackets, not {task!r}.")
-    return Findings(_check(task, replies), f"{type(task).__name__} passed every check.")
+def check_task(task: Task, replies: Any = (), agent: Any = None) -> Findings:
+    """An empty result means that nothing was found.
+
+    With an `agent`, which may also come second, a few groups of its replies are sampled. Otherwise the task is
+    played at random, and one that takes free text needs some `replies` to be played with.
+    """
+    check_is_task(task, "check_task")
+    if hasattr(replies, "mode_for"):
+        replies, agent = (), replies
+    findings = [] if agent and isinstance(task, WritingTask) and not replies else list(_check(task, replies))
+    if agent:
+        findings += check_replies(task, agent)
+    return Findings(findings, f"{type(task).__name__} passed every check.")
 
 
 def _check(task: Task, replies: Sequence[str]) -> Iterator[Finding]:
@@ -29,7 +38,7 @@ def _check(task: Task, replies: Sequence[str]) -> Iterator[Finding]:
         yield Finding("wrong number of actions", evidence, "List one name for each, in the environment's order.")
         return
     if not (replies or task.choices(Game(task, Episode(0), env).episode.observation)):
-        advice = "Set `actions`, or for free text call check_task(task, replies=[...]) with some good and bad ones."
+        advice = "Set `actions`. For free text, call check_task(task, agent), or give some good and bad replies=[...]."
         yield Finding("nothing to play with", "The task lists no actions.", advice)
         return
     episodes: list[Episode] = []
@@ -81,4 +90,5 @@ def _play(game: Game, replies: Sequence[str]) -> list[Any]:
         told.append((task.goal(seen), task.describe(seen), list(names := task.choices(seen))))
         action = task.read(replies[draw % len(replies)], seen) if replies else task.action_of(names[draw % len(names)])
         game.step(Turn(seen, action))
+    task.settle([episode])
     return told

@@ -18,7 +18,7 @@ def evaluate_elsewhere(run: Run, agent: Player, name: str, **options: Any) -> di
     asked = plain({"options": options, "extended_from": run.config.get("extended_from")})
     never_extended = plain({"options": options, "extended_from": None})  # as a file of format 1 was
     if not path.exists() or read_json(path).get("asked", never_extended) != asked:
-        other_task = type(task)(**task.settings | options)
+        other_task = task.with_options(**options)
         episodes = other_task, train["eval_episodes"], train["seed"], train["eval_greedy"]
         random_play = evaluate(RandomAgent(), *episodes).mean_return
         write_json(path, evaluate(agent, *episodes).summary() | {"random": random_play, "asked": asked})

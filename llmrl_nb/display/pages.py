@@ -65,9 +65,12 @@ def _words(episode: Episode, turn: Turn) -> str:
     names = task.choices(turn.observation) if task else [f"action {n}" for n in range(len(turn.probabilities))]
     action = "the reply" if turn.action == turn.reply else done(episode, turn)
     facts = {"Action": action + ", cut off at the token limit" * turn.cut_off, "Reward": f"{turn.reward:.3g}"}
+    facts |= {
+        name: f"{score:.3g}" if isinstance(score, float) else str(score) for name, score in (turn.scores or {}).items()
+    }
     facts |= {"Value": f"{turn.value:.2f}"} if turn.log_probs else {}
     facts |= {"Reply's probability": f"{math.exp(sum(turn.log_probs)):.2g}"} if turn.pieces else {}
-    line = " &nbsp; ".join(f"<b>{name}</b> {escape(fact)}" for name, fact in facts.items())
+    line = " &nbsp; ".join(f"<b>{escape(name, quote=False)}</b> {escape(fact)}" for name, fact in facts.items())
     return f"{boxes}{bars(names, turn.probabilities)}<div>{line}</div>"
 
 

@@ -27,7 +27,7 @@ def plain_loop(agent: Agent, task: Task, algorithm: Algorithm, updates: int, see
     history = []
     for update in range(updates):
         episode_numbers = range(update * algorithm.episodes, (update + 1) * algorithm.episodes)
-        episodes = play(agent, task, starts(seed, episode_numbers, algorithm.group_size))
+        episodes = play(agent, task, starts(seed, episode_numbers, algorithm.group_size, task))
         if algorithm.needs_last_values:
             bootstrap(agent, task, episodes)
         lr = algorithm.lr * schedule(update, updates)

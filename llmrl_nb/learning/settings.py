@@ -2,16 +2,19 @@
 
 import inspect
 import warnings
-from dataclasses import MISSING, dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from dataclasses import MISSING, dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from llmrl_nb.agent import Agent
 from llmrl_nb.checks import as_flag, check_count, check_name, check_number
-from llmrl_nb.tasks import Task
+from llmrl_nb.tasks import PromptTask, Task
 
 LORA_LR = 5e-4
 ALL_WEIGHTS_LR = 1e-5
 MOST_WRITTEN_EPISODES = 32  # an update, by default: a written reply costs far more than a choice
+
+# The other defaults were tuned on games. docs/prompts.md says why written replies need these.
+WRITING_DEFAULTS = {"lr": 5e-4, "whiten": False, "entropy": 0.0, "max_kl": None, "minibatches": 2}
 
 COUNTS = ("episodes", "epochs", "minibatches", "horizon", "refresh", "replayed", "whiten_every")
 SHARES = ("gamma", "lam", "token_lam")
@@ -54,15 +57,18 @@ class Settings(Needs):
     whiten: bool = True
     whiten_every: int | None = None
 
+    if TYPE_CHECKING:  # which keeps it from being a setting
+        _given: set[str] = field(init=False)
+
     def __new__(cls, **settings: Any) -> Self:
         for name in settings:
-            check_name(f"{cls.__name__} setting", name, [field.name for field in fields(cls)])
+            check_name(f"{cls.__name__} setting", name, [setting.name for setting in fields(cls)])
         instance = super().__new__(cls)
-        vars(instance)["_given"] = set(settings)
+        instance._given = set(settings)
         return instance
 
     def __post_init__(self) -> None:
-        self._apply_class_attributes(given=vars(self).pop("_given", set()))
+        self._apply_class_attributes()
         self.whiten = as_flag("whiten", self.whiten)
         for name, value in vars(self).items():
             if value is None and name in MAY_BE_NONE:
@@ -90,23 +96,36 @@ class Settings(Needs):
             episodes = min(episodes, MOST_WRITTEN_EPISODES)
         episodes += -episodes % self.group_size  # up to a whole number of groups
         lr = LORA_LR if agent.settings["lora_rank"] else ALL_WEIGHTS_LR
+        filled_in: dict[str, Any] = {"episodes": self.episodes or episodes, "lr": lr if self.lr is None else self.lr}
+        if agent.mode == "write" or isinstance(task, PromptTask):
+            filled_in |= self._defaults_for_writing(has_adapter=bool(agent.settings["lora_rank"]))
         with warnings.catch_warnings(action="ignore", category=IgnoredSetting):  # it was said of the original
-            return replace(self, episodes=self.episodes or episodes, lr=lr if self.lr is None else self.lr)
+            return replace(self, **filled_in)
 
-    def _apply_class_attributes(self, given: set[str]) -> None:
+    def _defaults_for_writing(self, has_adapter: bool) -> dict[str, Any]:
+        """For the settings that neither the call nor a subclass has set."""
+        return {
+            name: value
+            for name, value in WRITING_DEFAULTS.items()
+            if name not in self._given
+            and getattr(self, name) == getattr(Settings, name)
+            and (has_adapter or name != "lr")
+        }
+
+    def _apply_class_attributes(self) -> None:
         """A subclass may say `entropy = 0.0`, as a task does, though a dataclass would take no notice of that."""
-        for field in fields(self):
-            class_value = getattr(type(self), field.name, MISSING)
-            overridden = field.default is not MISSING and class_value is not field.default
-            if overridden and field.name not in given and getattr(self, field.name) is field.default:
-                setattr(self, field.name, class_value)
+        for setting in fields(self):
+            class_value = getattr(type(self), setting.name, MISSING)
+            overridden = setting.default is not MISSING and class_value is not setting.default
+            if overridden and setting.name not in self._given and getattr(self, setting.name) is setting.default:
+                setattr(self, setting.name, class_value)
 
     def _warn_of_ignored_settings(self) -> None:
         users_classes = [kind for kind in type(self).__mro__ if not kind.__module__.startswith("llmrl_nb.")]
         users_names = [name for kind in users_classes for name, item in vars(kind).items() if inspect.isfunction(item)]
         if any(not name.startswith("__") for name in users_names):
             return  # a method of the user's own may read any setting
-        defaults = {field.name: field.default for field in fields(self)}
+        defaults = {setting.name: setting.default for setting in fields(self)}
         for name in self.ignored_settings() + (() if self.whiten else ("whiten_every",)):
             if getattr(self, name) != defaults[name]:
                 message = f"{name} has no effect on {type(self).__name__} with these settings. Leave it out."

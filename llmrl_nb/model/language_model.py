@@ -81,7 +81,13 @@ class LanguageModel:
         ends = self.base.generation_config.eos_token_id
         ends = [self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
         self.stop_tokens: list[int] = [token for token in ends if token is not None]
-        self.end_of_reply: Tokens = tuple(self.stop_tokens[:1])  # what closes an example that is to be imitated
+        rope = getattr(config, "rope_parameters", None) or {}
+        # Long-RoPE changes every position of a batch once one sequence is longer than this, so such a one goes alone.
+        self.longest_in_company: int = self.context
+        if rope.get("rope_type") == "longrope":
+            self.longest_in_company = (
+                rope.get("original_max_position_embeddings") or config.original_max_position_embeddings
+            )
         self.tuned = tuned and supports(self.base.config)
         if self.tuned:
             self.prefix_cache = new_cache(self.base, self.token_budget)  # every `trainable` copy shares it
@@ -92,6 +98,11 @@ class LanguageModel:
                 "docs/performance.md lists the architectures that are several times faster here.",
                 stacklevel=1,
             )
+
+    @property
+    def end_of_reply(self) -> Tokens:
+        """What closes an example that is to be imitated."""
+        return tuple(self.stop_tokens[:1])
 
     @property
     def kernel(self) -> str:
@@ -250,7 +261,10 @@ class LanguageModel:
 
     def micro_batches(self, sequences: Sequence[Tokens]) -> Iterator[list[int]]:
         shared = self.path_for(max(map(len, sequences), default=0)) is not None
-        return tree.pack(sequences, self.token_budget, shared)
+        sociable = [index for index, sequence in enumerate(sequences) if len(sequence) <= self.longest_in_company]
+        for batch in tree.pack([sequences[index] for index in sociable], self.token_budget, shared):
+            yield [sociable[place] for place in batch]
+        yield from ([index] for index, sequence in enumerate(sequences) if len(sequence) > self.longest_in_company)
 
     def reply_batches(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> Iterator[list[int]]:
         """Micro-batches of (prompt, reply). An encoder's work is shared by the replies to one prompt."""

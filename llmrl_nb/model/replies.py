@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import TopKLogitsWarper, TopPLogitsWarper
 
 from llmrl_nb.episodes import Tokens
+from llmrl_nb.model.chat import tokens_after
 from llmrl_nb.model.devices import chunk_elements
 from llmrl_nb.seeds import uniform
 
@@ -106,7 +107,7 @@ class Replies:
         tail = self.text(reply.tokens[-self.longest_stop :]) if self.longest_stop else ""
         reply.finished = token in self.stop_ids or any(stop in tail for stop in self.stop_texts)
         if self.tool and self.is_open(row) and (text := self.tool(row, self.text(reply.tokens))):
-            forced = self.model.tokenizer.encode(text, add_special_tokens=False)[: self.limit - len(reply.tokens)]
+            forced = tokens_after(self.model.tokenizer, self.context(row), text)[: self.limit - len(reply.tokens)]
             reply.forced += range(len(reply.tokens), len(reply.tokens) + len(forced))
             reply.tokens += forced
             return False

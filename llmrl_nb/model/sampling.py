@@ -129,7 +129,8 @@ class Sampler:
     def _generate(self, rows: list[int]) -> None:
         """transformers' `generate` keeps the cache, whatever its kind, and is told which token to take."""
         replies, model, network = self.replies, self.model, self.model.network
-        rows = rows[: max(model.token_budget // 4, 1)]
+        sociable = [row for row in rows if len(replies.prompts[row]) + replies.limit <= model.longest_in_company]
+        rows = sociable[: max(model.token_budget // 4, 1)] or rows[:1]
         # An encoder-decoder's decoder is fed what a reply already has, one token at a time.
         begun = [0 if model.seq2seq else len(replies[row].tokens) for row in rows]
         values: list[float] = []

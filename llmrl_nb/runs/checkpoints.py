@@ -2,9 +2,10 @@
 
 import json
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
@@ -26,8 +27,14 @@ def update_of(checkpoint: Path) -> int:
     return int(checkpoint.name.split("-")[1])
 
 
+def best_update(rows: Iterable[Mapping[str, Any]]) -> int | None:
+    """The update with the highest validation return, among some rows of metrics. Of equals, it is the latest."""
+    scores = [(row["validation_return"], row["update"]) for row in rows if row.get("validation_return") is not None]
+    return max(scores)[1] if scores else None
+
+
 @contextmanager
-def writing(run: Path, update: int, kept_updates: Collection[int] = ()) -> Iterator[Path]:
+def writing(run: Path, update: int, kept_updates: Collection[int | None] = ()) -> Iterator[Path]:
     """Yields an empty folder to fill. Only when it is whole and in place are the old checkpoints pruned."""
     try:
         with replacing(run / "checkpoints" / f"update-{update:06d}") as draft:

@@ -1,5 +1,6 @@
 """Making and locking a run's folder."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -10,6 +11,7 @@ from filelock import FileLock, Timeout
 
 def numbered_folder(name: str, parent: Path = Path("runs")) -> Path:
     """Make the first free one of runs/NAME-001, runs/NAME-002, ..."""
+    name = re.sub(r'[<>:"/\\|?*]', "_", name)  # as in a task that is named ALE/Pong-v5
     parent.mkdir(parents=True, exist_ok=True)
     numbers = count(1)
     while True:

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from huggingface_hub import HfApi, ModelCard, ModelCardData, snapshot_download
 
@@ -64,12 +65,17 @@ def model_card(run: Run) -> ModelCard:
     )
     scores = "This is a checkpoint of an unfinished run, and has no final score."
     if summary := run.summary:
-        row = "| {} | {mean_return:.4g} | {interval[0]:.4g} to {interval[1]:.4g} | {success_rate:.0%} | {episodes} |\n"
         scores = "| | Mean return | 95% interval | Success | Episodes |\n|---|---|---|---|---|\n"
-        scores += "".join(row.format(when.capitalize(), **summary[when]) for when in ("before", "after"))
+        scores += "".join(_table_row(when.capitalize(), summary[when]) for when in ("before", "after"))
     return ModelCard(
         f"---\n{data.to_yaml()}\n---\n# {base} on {task}\n\nTrained with {algorithm} in llmrl-nb, on this one task and "
         f"under the prompts below. Nothing else was tested.\n\n{scores}\n\n"
         "To train on from here, build an agent with these settings and give this repository's name to "
         f"`rl.train(..., start_from=...)`.\n\n```json\n{json.dumps(settings, indent=1)}\n```\n"
     )
+
+
+def _table_row(title: str, score: dict[str, Any]) -> str:
+    interval = "" if None in score["interval"] else "{:.4g} to {:.4g}".format(*score["interval"])
+    success = "" if score["success_rate"] is None else f"{score['success_rate']:.0%}"
+    return f"| {title} | {score['mean_return']:.4g} | {interval} | {success} | {score['episodes']} |\n"

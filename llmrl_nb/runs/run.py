@@ -9,7 +9,7 @@ import pandas as pd
 from llmrl_nb.checks import check_name
 from llmrl_nb.episodes import Episode
 from llmrl_nb.runs import fingerprint
-from llmrl_nb.runs.checkpoints import checkpoints_in, last_sound
+from llmrl_nb.runs.checkpoints import best_update, checkpoints_in, damage, last_sound, update_of
 from llmrl_nb.runs.files import episode_from, read_json, read_lines
 from llmrl_nb.tasks import TASKS, Task, make_task
 
@@ -102,8 +102,8 @@ class Run:
             raise ValueError(f"This run's task is a class of your own. Use rl.load_run(path, task={name}()).")
         return self._task or make_task(**self.config["task"])
 
-    def load_agent(self, device: str = "auto", dtype: str | None = None) -> Any:
-        """The agent at the last checkpoint, in the dtype it was trained in unless you say otherwise."""
+    def load_agent(self, device: str = "auto", dtype: str | None = None, checkpoint: str | int = "last") -> Any:
+        """The agent at the "last" checkpoint, the "best" on validation, or an update's. By default in its own dtype."""
         from llmrl_nb.agent import Agent
         from llmrl_nb.model import LanguageModel
 
@@ -113,12 +113,32 @@ class Run:
             return load_small(self)
         if not self.checkpoints:
             raise FileNotFoundError(f"{self.path} holds no weights. Train again with the settings in its config.json.")
+        weights = self._checkpoint(checkpoint)
         settings = dict(self.config["agent"])
         name, saved_dtype = settings.pop("model"), settings.pop("dtype")
         source = {"revision": self.config["model_revision"], "pretrained": settings.pop("pretrained", True)}
         agent = Agent(LanguageModel(name, device, dtype or saved_dtype, **source), **settings)
-        agent.model.load(last_sound(self.path, weights_only=True))
+        agent.use_prompt_format(self.prompt_format)
+        agent.model.load(weights)
         return agent
+
+    @property
+    def prompt_format(self) -> int:
+        return int(self.config.get("prompt_format", 1))
+
+    def _checkpoint(self, which: str | int) -> Path:
+        if which == "last":
+            return last_sound(self.path, weights_only=True)
+        kept = {update_of(path): path for path in self.checkpoints}
+        update: Any = which
+        if which == "best":
+            update = best_update(row for row in read_lines(self.path / "metrics.jsonl") if row["update"] in kept)
+            if update is None:
+                raise ValueError(f"{self.path} has no best checkpoint. Train with validate_every=10 to keep one.")
+        check_name("checkpoint", str(update), ["last", "best", *map(str, kept)])
+        if problem := damage(kept[int(update)], weights_only=True):
+            raise ValueError(f"{problem}. Restore it from a copy, or load another checkpoint.")
+        return kept[int(update)]
 
     def push_to_hub(self, repo_id: str, private: bool = True) -> str:
         """Upload the last checkpoint's weights with a model card, and return the address."""

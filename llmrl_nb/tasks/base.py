@@ -3,8 +3,10 @@
 import inspect
 import re
 import string
-from collections.abc import Callable, Sequence
-from typing import Any
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, Self
 
 import gymnasium
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ from llmrl_nb.checks import FLAG_WORDS, as_flag, check_count, check_name, check_
 from llmrl_nb.episodes import Episode
 from llmrl_nb.seeds import env_seed
 
-MODES = ("choose", "direct", "reason")
+MODES = ("choose", "direct", "reason")  # a WritingTask takes "write" too
 Policy = Callable[[Sequence[Any]], NDArray[Any]]  # observations -> probabilities [observations, actions]
 
 
@@ -46,6 +48,12 @@ class Task:
         for key in ("max_steps", "max_invalid", "batch_episodes"):
             check_count(key, getattr(self, key))
         check_number("invalid_penalty", self.invalid_penalty)
+        are_names = not isinstance(self.actions, str | set | frozenset | dict) and isinstance(self.actions, Iterable)
+        if not (are_names and all(isinstance(name, str) and name.strip() for name in self.actions)):
+            raise ValueError(
+                f"{type(self).__name__}.actions must be a list of names in the environment's order, none of them "
+                f"empty, such as ['left', 'right'], not {self.actions!r}."
+            )
 
     def _as_meant(self, option: str, value: Any) -> Any:
         """Text such as "no", given for an option that is True or False by default, becomes what it means."""
@@ -64,11 +72,28 @@ class Task:
         values = {key: getattr(self, key) for key, _ in options if not key.startswith("_")}
         return values | {"name": self.name or type(self).__name__}
 
+    @property
+    def usable_modes(self) -> Sequence[str]:
+        return self.modes
+
+    def with_options(self, **options: Any) -> Self:
+        """Another form of this task."""
+        return type(self)(**self.settings | options)
+
+    def for_validation(self) -> Self:
+        """The form of this task on which to choose among checkpoints. It is played with seeds of its own."""
+        return self
+
     def file_contents(self) -> dict[str, Any]:
         """What the task read from files, by the option that names them. A run notices when this changes."""
         return {}
 
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
+        if not self.env_id:
+            raise ValueError(
+                f"{type(self).__name__} has no environment. Set its env_id, or write make_env(self, render_mode=None). "
+                "For a table of prompts and a reward function, use rl.PromptTask."
+            )
         return gymnasium.make(self.env_id, render_mode=render_mode, disable_env_checker=True)
 
     def observe(self, observation: Any, info: dict[str, Any]) -> Any:
@@ -113,6 +138,23 @@ class Task:
     def success(self, episode: Episode) -> bool:
         return episode.total_reward > 0
 
+    def has_success_rate(self, episodes: Sequence[Episode]) -> bool:
+        """With graded rewards, a return just above 0 is no success, so there is no rate unless the task defines one."""
+        defines_success = type(self).success is not Task.success
+        return defines_success or all(
+            episode.total_reward <= 0 or episode.total_reward % 1 == 0 for episode in episodes
+        )
+
+    def settle(self, episodes: Sequence[Episode]) -> None:
+        """Called on episodes that have ended, for a task that works out their rewards together."""
+
+    def note_progress(self, update: int, updates: int) -> None:
+        """Called before each update is played."""
+
+    def metrics(self, episodes: Sequence[Episode]) -> dict[str, Any]:
+        """More columns for a run's metrics, from the episodes that ended in an update."""
+        return {}
+
     def exact_scores(self, policy: Policy) -> dict[str, float]:
         """Scores that can be worked out without playing. They join a run's summary and never its training."""
         return {}
@@ -120,6 +162,23 @@ class Task:
     def experts(self) -> dict[str, Any]:
         """Players, by name, whose scores a curve is judged against."""
         return {}
+
+    def training_seed(self, seed: int, number: int) -> int:
+        """The environment's seed in that training start. It must be even."""
+        return env_seed(seed, number, training=True)
+
+    def evaluation_size(self, asked: int) -> int:
+        """How many starts an evaluation plays, if so many are asked for."""
+        return asked
+
+    def openings_longer_than(self, characters: int) -> Iterable[tuple[str, Any]]:
+        """The first observations that might not fit a model's context, each with where it comes from."""
+        return ()
+
+    @property
+    def tools_json(self) -> str:
+        """The schemas of the tools to offer through the chat template, if there are any."""
+        return ""
 
     def evaluation_seed(self, seed: int, number: int) -> int:
         """The environment's seed in that evaluation episode. It must be odd, since training has the even ones."""
@@ -149,8 +208,12 @@ class WritingTask(Task):
     reply_tokens: int = 256  # unless the agent has a max_new_tokens of its own
     stop: Sequence[str] = ()  # text that ends a reply
 
+    @property
+    def usable_modes(self) -> Sequence[str]:
+        return (*self.modes, "write")
+
     def conversation(self, observation: Any) -> tuple[Sequence[tuple[str, str]], str]:
-        """The (role, text) messages, the system's first, and what the assistant has written so far."""
+        """The messages, as (role, text) or as dicts, and what the assistant has written so far, if anything."""
         return (("system", self.system_prompt), ("user", self.describe(observation))), ""
 
     def read(self, text: str, observation: Any) -> Any:
@@ -165,5 +228,15 @@ def _find(text: str, names: Sequence[str]) -> int | None:
     return next((index for index, name in enumerate(names) if _bare(name) == _bare(text)), None)
 
 
+@lru_cache(maxsize=4096)
 def _bare(text: str) -> str:
-    return " ".join(text.casefold().strip(string.punctuation + string.whitespace).split()) or text.strip()
+    """Without case, or the spaces and punctuation of any language around it."""
+    marks = "".join(char for char in text if char.isspace() or unicodedata.category(char).startswith("P"))
+    return " ".join(text.casefold().strip(string.punctuation + marks).split()) or text.strip()
+
+
+def check_is_task(task: object, where: str) -> None:
+    if isinstance(task, type) and issubclass(task, Task):
+        raise TypeError(f"{where} takes a task, and not its class. Write {task.__name__}() with its brackets.")
+    if not isinstance(task, Task):
+        raise TypeError(f"{where} takes a task, such as rl.make_task('blackjack') or MyTask(), not {task!r:.80}.")

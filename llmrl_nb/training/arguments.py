@@ -10,6 +10,7 @@ from llmrl_nb.evaluation import PROMPTS_TRIED, check_agent_suits_task
 from llmrl_nb.learning.algorithms import Algorithm
 from llmrl_nb.rollout import starts
 from llmrl_nb.tasks import Task
+from llmrl_nb.tasks.base import check_is_task
 
 
 def check_length(updates: int, seed: int, eval_episodes: int) -> None:
@@ -21,8 +22,9 @@ def check_length(updates: int, seed: int, eval_episodes: int) -> None:
 def check_arguments(agent: Agent, task: Task, algorithm: Algorithm, settings: Mapping[str, Any]) -> None:
     if not isinstance(algorithm, Algorithm):
         raise TypeError(f"algorithm must be one such as rl.PPO(), rl.GRPO() or rl.REINFORCE(), not {algorithm!r}.")
-    if not (isinstance(agent, Agent) and isinstance(task, Task)):
+    if not isinstance(agent, Agent):
         raise TypeError("train takes an rl.Agent(...) and then a task, such as rl.make_task('blackjack').")
+    check_is_task(task, "train")
     check_length(settings["updates"], settings["seed"], settings["eval_episodes"])
     check_count("warm_start", settings["warm_start"], least=0)
     check_number("teacher_skill", settings["teacher_skill"], most=1)
@@ -35,4 +37,4 @@ def check_arguments(agent: Agent, task: Task, algorithm: Algorithm, settings: Ma
     for name in ("teacher_skill", "afterthought"):
         if settings[name] and not settings["warm_start"]:
             warnings.warn(f"{name} has no effect without a warm_start. Leave it out, or set one.", stacklevel=3)
-    check_agent_suits_task(agent, task, starts(settings["seed"], range(PROMPTS_TRIED)))
+    check_agent_suits_task(agent, task, starts(settings["seed"], range(PROMPTS_TRIED), task=task))

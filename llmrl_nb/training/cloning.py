@@ -81,17 +81,27 @@ def example(agent: Agent, task: Task, episode: Episode, action: Any) -> Turn:
     return agent.mode_for(task).example(task, episode.observation, prompts[0], action)
 
 
-def clone(agent: Agent, states: Sequence[WeightedExamples], whiten: bool, ranks: Ranks) -> None:
-    """One pass over examples that are given beforehand, with the loss and the update of `Cloning`."""
+def clone(
+    agent: Agent, states: Sequence[WeightedExamples], whiten: bool, ranks: Ranks, lr: float | None = None
+) -> list[float]:
+    """One pass over examples that are given beforehand, with the loss and the update of `Cloning`.
+
+    Returns each step's loss, in nats a decision.
+    """
     learner = Learner(agent, Cloning(minibatches=1, whiten=False), ranks)
     rng = np.random.default_rng(0)
     if whiten and states:
         learner.whiten([turn for state in states for turn, _ in state], rng)
-    lr = LORA_LR if any("lora_" in name for name in agent.model.weights) else ALL_WEIGHTS_LR
+    if lr is None:
+        lr = LORA_LR if any("lora_" in name for name in agent.model.weights) else ALL_WEIGHTS_LR
+    step_losses = []
     steps = math.ceil(len(states) / STATES_A_STEP)
     for step in range(steps):
         examples = [each for state in states[step * STATES_A_STEP : (step + 1) * STATES_A_STEP] for each in state]
         batch = Batch.without_credit([turn for turn, _ in examples], agent.model.device)
         batch.credit = batch.tensor([weight for _, weight in examples])[:, None] * batch.mask
         batch.counts = batch.counts._replace(tokens=STATES_A_STEP)  # so that the loss is a mean over states
-        learner.learn_from(batch, lr * schedule(step, steps), rng)
+        loss_a_state = learner.learn_from(batch, lr * schedule(step, steps), rng)["policy_loss"]
+        step_losses.append(loss_a_state * STATES_A_STEP / int(batch.mask.sum()))
+    agent.model.end_update()
+    return step_losses

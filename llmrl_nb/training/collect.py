@@ -42,7 +42,7 @@ class Collector:
         self.seed = seed
         self.ranks = ranks
         self.count = algorithm.episodes or task_of_update(0).batch_episodes
-        self.restore(starts(seed, range(self.count)) if algorithm.horizon else [], update=0)
+        self.restore(starts(seed, range(self.count), task=task_of_update(0)) if algorithm.horizon else [], update=0)
 
     def restore(self, unfinished: list[Episode], update: int) -> None:
         """Take up these episodes, in the task of that update."""
@@ -55,7 +55,8 @@ class Collector:
 
     def collect(self, update: int) -> Played:
         if self.task_of_update(update) is not self.task:  # a new stage begins new episodes
-            self.restore(starts(self.seed, [episode.number + self.count for episode in self.unfinished()]), update)
+            numbers = [episode.number + self.count for episode in self.unfinished()]
+            self.restore(starts(self.seed, numbers, task=self.task_of_update(update)), update)
         return self._play_horizon(self.algorithm.horizon) if self.algorithm.horizon else self._play_groups(update)
 
     def _play_horizon(self, horizon: int) -> Played:
@@ -86,7 +87,7 @@ class Collector:
         return Played(episodes, to_learn_from, episodes, episodes)
 
     def _play(self, numbers: Sequence[int]) -> list[Episode]:
-        fresh = starts(self.seed, self.ranks.share(numbers), self.algorithm.group_size)
+        fresh = starts(self.seed, self.ranks.share(numbers), self.algorithm.group_size, self.task)
         episodes = play(self.player, self.task, fresh)
         self._bootstrap(episodes)
         return self.ranks.gather_episodes(episodes, self.task)

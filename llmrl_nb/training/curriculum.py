@@ -26,7 +26,7 @@ class Stages:
             share_so_far += options.pop("share")
             if share_so_far >= 1:
                 raise ValueError("The curriculum leaves no updates for the task itself. Keep its shares' sum below 1.")
-            self.easier.append((share_so_far, type(goal)(**goal.settings | options)))
+            self.easier.append((share_so_far, goal.with_options(**options)))
 
     def task(self, update: int, planned_updates: int) -> Task:
         """The task of `update`, counted from 0."""
@@ -34,3 +34,7 @@ class Stages:
             if update < int(share * planned_updates + ROUNDING):
                 return task
         return self.goal
+
+    def note_progress(self, update: int, updates: int) -> None:
+        for task in (self.goal, *(task for _, task in self.easier)):
+            task.note_progress(update, updates)

@@ -18,12 +18,19 @@ class Loop:
     """Trains in a folder that has been claimed. With several processes, only the first calls the callbacks."""
 
     def __init__(
-        self, run: Run, trainee: Trainee, stages: Stages, checkpoint_every: int, callbacks: Sequence[Callback]
+        self,
+        run: Run,
+        trainee: Trainee,
+        stages: Stages,
+        checkpoint_every: int,
+        callbacks: Sequence[Callback],
+        validate_every: int | None = None,
     ) -> None:
         self.run = run
         self.trainee = trainee
         self.stages = stages
         self.checkpoint_every = checkpoint_every
+        self.validate_every = validate_every
         self.callbacks = callbacks if trainee.ranks.main else []
         self.updates: int = run.config["train"]["updates"]
         self.recorder = Recorder(run, trainee, stages.goal)
@@ -51,6 +58,7 @@ class Loop:
 
     def _one_update(self, update: int) -> None:
         training = self.training
+        self.stages.note_progress(update, self.updates)
         played = self.collector.collect(update)
         training.task, training.episodes = self.collector.task, played.episodes
         training.metrics = played_metrics.describe(training.task, played.episodes, played.finished)
@@ -62,12 +70,17 @@ class Loop:
             training.metrics | learned | dict.fromkeys(training.algorithm.unreported)
         )
         training.update = update + 1
+        validates = self.validate_every is not None and (
+            training.update % self.validate_every == 0 or training.update == self.updates
+        )
+        if validates:
+            training.metrics |= self.recorder.validate()
         for callback in self.callbacks:
             callback.on_update(training)
 
         training.stopping = any(self.trainee.ranks.gather([training.stopping]))
         is_last = training.stopping or training.update == self.updates
-        is_due = is_last or training.update % self.checkpoint_every == 0
+        is_due = is_last or validates or training.update % self.checkpoint_every == 0
         self.recorder.log(training.metrics)
         if is_due and training.task is self.stages.goal:  # an easier stage's episode would be redrawn in the wrong task
             self.recorder.keep_episodes(f"update-{training.update:06d}", (played.finished or played.episodes)[:1])

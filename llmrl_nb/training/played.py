@@ -12,9 +12,10 @@ from llmrl_nb.tasks import Task
 def describe(task: Task, batch: list[Episode], finished: list[Episode]) -> dict[str, Any]:
     """With a fixed horizon, it may be that no episode finished."""
     turns = [turn for episode in batch for turn in episode.turns]
+    has_success_rate = finished and task.has_success_rate(finished)
     metrics = {
         "mean_return": fmean(episode.total_reward for episode in finished) if finished else None,
-        "success_rate": fmean(episode.success for episode in finished) if finished else None,
+        "success_rate": fmean(episode.success for episode in finished) if has_success_rate else None,
         "reward_per_step": fmean([turn.reward for turn in turns]),
         "cut_off_rate": fmean([turn.cut_off for turn in turns]),
         "invalid_rate": fmean([turn.action is None for turn in turns]),
@@ -27,7 +28,7 @@ def describe(task: Task, batch: list[Episode], finished: list[Episode]) -> dict[
     }
     if overlong := sum(episode.turns[-1].unanswered for episode in batch):
         metrics["overlong_prompts"] = overlong
-    return metrics
+    return metrics | task.metrics(finished)
 
 
 def state_effect(task: Task, turns: Sequence[Turn]) -> float | None:

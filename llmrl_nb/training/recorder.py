@@ -11,6 +11,7 @@ from llmrl_nb.evaluation import Evaluation, baseline_returns
 from llmrl_nb.rollout import evaluation_starts, play
 from llmrl_nb.runs import files
 from llmrl_nb.runs.run import Run
+from llmrl_nb.seeds import derive
 from llmrl_nb.tasks import Task
 from llmrl_nb.training.resume import Progress
 from llmrl_nb.training.trainee import Trainee
@@ -91,14 +92,22 @@ class Recorder:
             files.write_json(self.run.path / "summary.json", cost | {"before": state["before"], "after": after})
         self.trainee.ranks.wait()
 
+    def validate(self) -> dict[str, float]:
+        """The same episodes every time, which are neither training's nor the final evaluation's."""
+        began = time.perf_counter()
+        result = self._play(self.task.for_validation(), derive("validation", self.settings["seed"]))
+        self.clock += time.perf_counter() - began  # which is no training time
+        return {"validation_return": result.mean_return, "validation_success": result.success_rate}
+
     def _evaluate(self, episode_files: list[str]) -> dict[str, Any]:
-        """As `rl.evaluate` with the run's seed, shared among the processes."""
-        trainee, task, settings = self.trainee, self.task, self.settings
-        numbers = trainee.ranks.share(range(settings["eval_episodes"]))
-        episodes = play(
-            trainee.agent, task, evaluation_starts(task, settings["seed"], numbers), settings["eval_greedy"]
-        )
-        episodes = trainee.ranks.gather_episodes(episodes, task)
+        result = self._play(self.task, self.settings["seed"])
         for name in episode_files:
-            self.keep_episodes(name, episodes[:SAMPLES])
-        return Evaluation(episodes).summary() | trainee.exact_scores(task)
+            self.keep_episodes(name, result.episodes[:SAMPLES])
+        return result.summary() | self.trainee.exact_scores(self.task)
+
+    def _play(self, task: Task, seed: int) -> Evaluation:
+        """As `rl.evaluate`, shared among the processes."""
+        ranks, settings = self.trainee.ranks, self.settings
+        numbers = ranks.share(range(task.evaluation_size(settings["eval_episodes"])))
+        episodes = play(self.trainee.agent, task, evaluation_starts(task, seed, numbers), settings["eval_greedy"])
+        return Evaluation(ranks.gather_episodes(episodes, task))

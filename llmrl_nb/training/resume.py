@@ -47,7 +47,7 @@ class Checkpoint:
         for rank, history in enumerate(learner.ranks.gather([self.model.cache_history()])):
             self.tensors[f"cache{rank}"] = history
 
-    def write(self, run: Path, kept_updates: Collection[int] = ()) -> None:
+    def write(self, run: Path, kept_updates: Collection[int | None] = ()) -> None:
         """The model must hold `weights`."""
         progress = self.progress
         tensors = {

@@ -103,6 +103,7 @@ class LanguageTrainee:
         self.learner = Learner(self.agent, self.algorithm, self.ranks)
 
     def restore(self, run: Run) -> resume.Progress | None:
+        self.agent.use_prompt_format(run.prompt_format)
         if not run.checkpoints:
             self.agent.model.train_top(self.settings["rl_layers"])
             return None
@@ -140,7 +141,8 @@ class LanguageTrainee:
 
     def _write(self, run: Run, checkpoint: resume.Checkpoint) -> None:
         if self.ranks.main:
-            checkpoint.write(run.path, kept_updates=run.config.get("kept_updates", ()))
+            best = checkpoints.best_update(checkpoint.progress.rows)
+            checkpoint.write(run.path, kept_updates=[*run.config.get("kept_updates", ()), best])
 
     def exact_scores(self, task: Task) -> dict[str, float]:
         if self.agent.mode_for(task).writes or self.agent.history:
@@ -151,4 +153,5 @@ class LanguageTrainee:
         if not run.checkpoints:
             raise FileNotFoundError(f"{run.path} holds no llmrl-nb weights. Use a new run_dir to train it again.")
         self.agent.model.train_top(self.settings["rl_layers"])
+        self.agent.use_prompt_format(run.prompt_format)
         self.agent.model.load(checkpoints.last_sound(run.path, weights_only=True))

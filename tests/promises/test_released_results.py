@@ -32,6 +32,8 @@ def assert_same_weights(found, name):
 
 def assert_as_released(run, name):
     released = pd.DataFrame(METRICS[name])
+    if name.startswith("writing"):  # its rewards are graded, and the release counted every one as a success
+        released = released.drop(columns="success_rate")
     pd.testing.assert_frame_equal(timeless(run)[released.columns], released, atol=2e-4, rtol=2e-3, check_dtype=False)
     assert_same_weights(final_weights(run.path), name)
 

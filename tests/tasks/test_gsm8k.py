@@ -158,6 +158,12 @@ def test_files_as_people_save_them(name, text):
     assert load_problems(name) == CLEAN
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_excels_own_encodings(encoding):
+    Path("a.csv").write_bytes(table().encode(encoding))
+    assert load_problems("a.csv") == CLEAN
+
+
 def test_parquet_and_maths_style_rows():
     rows = {"problem": ["Why?"], "solution": [r"As $x^2=12$, \boxed{2\sqrt{3}}."], "level": [3]}
     pd.DataFrame(rows).to_parquet("a.parquet")
@@ -173,14 +179,13 @@ def test_parquet_and_maths_style_rows():
         ("a.csv", b'question,answer\n"a,1\n', "line 2"),
         ("a.csv", b"question;answer\na;1,000\n", "thousands or a decimal"),
         ("a.csv", b"question,answer\na,So she has 3 of the 4\n", "no marked answer"),
-        ("a.csv", table().encode("cp1252"), "a.csv is not UTF-8"),
-        ("a.csv", table().encode("utf-16"), "a.csv is not UTF-8"),
         ("a.csv", b"q,a\n1,2", "no header"),
         ("a.json", b"[]", "no problems"),
         ("a.parquet", b"text", "not a Parquet file"),
-        ("a.xlsx", b"", ".csv"),
+        ("a.xlsx", b"", "not an Excel workbook"),
+        ("a.docx", b"", ".csv"),
     ],
-    ids=range(12),
+    ids=range(11),
 )
 def test_broken_files(name, content, message):
     Path(name).write_bytes(content)

@@ -115,6 +115,10 @@ class BabyAI(Task):
             return self._say(f"{', '.join(text.describe_briefly(observation))}; {observation['mission']}")
         return self._say(", ".join(text.describe(observation)) + ".")
 
+    def success(self, episode: Episode) -> bool:
+        """Only reaching the goal pays."""
+        return episode.total_reward > 0
+
     def experts(self) -> dict[str, Any]:
         return {"bot": Bot()}
 

@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from llmrl_nb.seeds import uniform
-from llmrl_nb.tasks.gsm8k.problems import SUFFIXES, Problem, load_problems
+from llmrl_nb.tasks.gsm8k.problems import Problem, load_problems
+from llmrl_nb.tasks.tables import SUFFIXES
 
 SOURCE = (
     "https://raw.githubusercontent.com/openai/grade-school-math/"

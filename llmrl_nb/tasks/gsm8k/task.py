@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -65,6 +65,9 @@ class GSM8K(WritingTask):
                 warnings.warn(f"{PRACTICE} {error}", stacklevel=1)
                 self.problems = "practice"
         return sources.read_splits(source or home() / "data" / "practice")
+
+    def for_validation(self) -> Self:
+        return self.with_options(split="validation")
 
     def file_contents(self) -> dict[str, Any]:
         rows = [[(problem.question, problem.solution, problem.answer) for problem in split] for split in self.splits]

@@ -1,0 +1,53 @@
+"""The half of rl.check_task that needs a model: do a few sampled groups give anything to learn from?"""
+
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from llmrl_nb.analysis.findings import Finding
+from llmrl_nb.episodes import Episode
+from llmrl_nb.evaluation import check_agent_suits_task
+from llmrl_nb.rollout import play, starts
+from llmrl_nb.tasks import Task
+
+GROUPS, GROUP_SIZE = 8, 8
+MOST_CUT_OFF = 0.25  # of the replies
+MOST_INVALID = 0.9
+FEWEST_UNTIED_GROUPS = 2
+
+
+def check_replies(task: Task, agent: Any) -> Iterator[Finding]:
+    check_agent_suits_task(agent, task, starts(0, range(GROUPS), task=task))
+    episodes = play(agent, task, starts(0, range(GROUPS * GROUP_SIZE), GROUP_SIZE, task))
+    turns = [turn for episode in episodes for turn in episode.turns]
+    sample = f"One reply was {turns[-1].reply!r:.200}."
+    if (cut_off := fmean(turn.cut_off for turn in turns)) > MOST_CUT_OFF:
+        evidence = f"{cut_off:.0%} of the replies reached the limit of {agent.token_limit(task)} tokens."
+        yield Finding("replies are cut off", evidence, "Raise the limit, or ask for a shorter reply in the prompt.")
+    if (invalid := fmean(turn.action is None for turn in turns)) > MOST_INVALID:
+        evidence = f"{invalid:.0%} of the replies named no action. {sample}"
+        yield Finding("replies are invalid", evidence, "Use a warm_start, or mode='choose'.")
+    yield from _silent_rewards(episodes)
+
+    groups = [episodes[start : start + GROUP_SIZE] for start in range(0, len(episodes), GROUP_SIZE)]
+    untied = sum(len({episode.total_reward for episode in group}) > 1 for group in groups)
+    advice = (
+        "RL learns only from differences within a group. If the replies are all wrong, give partial credit, or teach "
+        "their form first with rl.finetune. If they are all right, use harder prompts."
+    )
+    if len({episode.total_reward for episode in episodes}) == 1:
+        evidence = f"All {len(episodes)} episodes earned {episodes[0].total_reward:g}. {sample}"
+        yield Finding("all rewards are equal", evidence, advice)
+    elif untied < FEWEST_UNTIED_GROUPS:
+        yield Finding("groups are tied", f"The rewards differ in only {untied} of {GROUPS} groups. {sample}", advice)
+
+
+def _silent_rewards(episodes: list[Episode]) -> Iterator[Finding]:
+    all_scores = [episode.turns[-1].scores or {} for episode in episodes]
+    for name in all_scores[0]:
+        if not any(scores.get(name) for scores in all_scores):
+            evidence = f"{name} gave nothing to any of {len(episodes)} replies."
+            advice = (
+                "Try it on a reply that should earn it. If it is right, the model never writes one: use rl.finetune."
+            )
+            yield Finding("a reward never fires", evidence, advice)

@@ -1,0 +1,184 @@
+"""Calling the user's reward functions, in the one-reply form or in TRL's."""
+
+import asyncio
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from llmrl_nb.tasks.conversations import Message
+from llmrl_nb.tasks.prompts.splits import Prompts
+from llmrl_nb.tasks.tables import column_key
+
+ONE_REPLY_EXTRAS = ("conversation",)
+TRL_EXTRAS = ("completions", "prompts", "completion_ids", "trainer_state", "log_extra", "log_metric")
+WAY_ON = "Mend the function, and repeat the call with accept_changes=True to carry on from the last update."
+
+
+@dataclass
+class Attempt:
+    """A finished episode, as a reward function sees it."""
+
+    prompts: Prompts
+    index: int  # of its row
+    reply: str  # the last one
+    written: list[Message]  # all that followed the prompt, tool calls and results included
+    token_ids: list[int]
+    notes: dict[str, Any] = field(default_factory=dict)  # whatever a function in TRL's form logged
+
+    def column(self, name: str) -> Any:
+        return self.prompts.table.rows[self.index].get(self.prompts.columns.get(column_key(name), name))
+
+    def __str__(self) -> str:
+        return f"{self.prompts.table.where(self.index)}, for the reply {self.reply!r:.300}"
+
+
+class Reward:
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self.function = function
+        self.name = name
+        parameters = list(inspect.signature(function).parameters.values())
+        self.is_batched = any(parameter.name == "completions" for parameter in parameters)
+        self.takes_any_column = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+        named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+        if not named:
+            raise ValueError(f"The reward function {name} takes no reply. Write it as def {name}(reply, ...).")
+        # The reply is the first argument, unless another is called so.
+        self.reply_argument = next((each for each in named if each.name in ("reply", "completion")), named[0])
+        self.parameters = named if self.is_batched else [each for each in named if each is not self.reply_argument]
+        self.extras = TRL_EXTRAS if self.is_batched else ONE_REPLY_EXTRAS
+
+    def check_columns(self, prompts: Prompts) -> None:
+        """Every argument without a default must be a column, which every row must have."""
+        table = prompts.table
+        for parameter in self.parameters:
+            if parameter.default is not parameter.empty or parameter.name in self.extras:
+                continue
+            column = prompts.columns.get(column_key(parameter.name))
+            if column is None:
+                nearest = get_close_matches(parameter.name, prompts.columns, n=1)
+                raise ValueError(
+                    f"The reward function {self.name} takes `{parameter.name}`, which is no column of {table.name}."
+                    + (f" Did you mean `{nearest[0]}`?" if nearest else "")
+                    + f" Its columns are: {', '.join(prompts.columns)}."
+                )
+            lacking = next((index for index, row in enumerate(table.rows) if column not in row), None)
+            if lacking is not None:
+                raise ValueError(f"{table.where(lacking)} has no `{column}`, which {self.name} takes. Fill it in.")
+
+    def __call__(self, attempts: Sequence[Attempt], trainer_state: Callable[[], Any]) -> list[float | None]:
+        """A number for each attempt, or None where a function in TRL's form does not apply."""
+        if not self.is_batched:
+            return [self._checked(self._of_one(attempt), attempt) for attempt in attempts]
+        scores = self._of_all(attempts, trainer_state)
+        return [
+            None if score is None else self._checked(score, each) for score, each in zip(scores, attempts, strict=True)
+        ]
+
+    def _column_names(self, prompts: Prompts) -> list[str]:
+        asked = [each.name for each in self.parameters if column_key(each.name) in prompts.columns]
+        if not self.takes_any_column:
+            return asked
+        not_offered = {*map(column_key, asked), self.reply_argument.name, *TRL_EXTRAS}
+        if self.is_batched:
+            not_offered.add("prompt")  # TRL passes that as `prompts`
+        return asked + [str(column) for key, column in prompts.columns.items() if key not in not_offered]
+
+    def _of_one(self, attempt: Attempt) -> Any:
+        arguments = {name: attempt.column(name) for name in self._column_names(attempt.prompts)}
+        if any(parameter.name == "conversation" for parameter in self.parameters):
+            arguments.setdefault("conversation", _as_dicts(attempt.prompts.messages(attempt.index) + attempt.written))
+        try:
+            if self.reply_argument.kind is inspect.Parameter.POSITIONAL_ONLY:
+                return _awaited(self.function(attempt.reply, **arguments))
+            return _awaited(self.function(**{self.reply_argument.name: attempt.reply}, **arguments))
+        except Exception as error:
+            raise RuntimeError(f"The reward function {self.name} raised {error!r} on {attempt}. {WAY_ON}") from error
+
+    def _of_all(self, attempts: Sequence[Attempt], trainer_state: Callable[[], Any]) -> Sequence[Any]:
+        try:
+            scores = self._call_as_trl_does(attempts, trainer_state)
+        except Exception as error:
+            culprit = next((each for each in attempts if self._raises_on(each, trainer_state)), None)
+            where = culprit or f"a batch that begins with {attempts[0]}"
+            raise RuntimeError(f"The reward function {self.name} raised {error!r} on {where}. {WAY_ON}") from error
+        scores = scores.tolist() if hasattr(scores, "tolist") else scores
+        if not isinstance(scores, list | tuple) or len(scores) != len(attempts):
+            raise ValueError(
+                f"The reward function {self.name} takes `completions`, so it must return a list with a number for each "
+                f"of the {len(attempts)}, not {scores!r:.80}. {WAY_ON}"
+            )
+        return scores
+
+    def _raises_on(self, attempt: Attempt, trainer_state: Callable[[], Any]) -> bool:
+        try:
+            self._call_as_trl_does([attempt], trainer_state)
+        except Exception:
+            return True
+        return False
+
+    def _call_as_trl_does(self, attempts: Sequence[Attempt], trainer_state: Callable[[], Any]) -> Any:
+        def log_extra(name: str, values: Sequence[Any]) -> None:
+            for attempt, value in zip(attempts, values, strict=False):
+                attempt.notes[name] = str(value)
+
+        def log_metric(name: str, value: float) -> None:
+            for attempt in attempts:
+                attempt.notes[name] = float(value)
+
+        prompts = [attempt.prompts.prompt(attempt.index) for attempt in attempts]
+        extras = {
+            "prompts": prompts,
+            # A prompt that is a conversation gets its completion as one too.
+            "completions": [
+                attempt.reply if isinstance(prompt, str) else _as_dicts(attempt.written)
+                for prompt, attempt in zip(prompts, attempts, strict=True)
+            ],
+            "completion_ids": [attempt.token_ids for attempt in attempts],
+            "trainer_state": trainer_state(),
+            "log_extra": log_extra,
+            "log_metric": log_metric,
+        }
+        asked = {parameter.name for parameter in self.parameters}
+        arguments = {name: [each.column(name) for each in attempts] for name in self._column_names(attempts[0].prompts)}
+        arguments |= {name: value for name, value in extras.items() if self.takes_any_column or name in asked}
+        return _awaited(self.function(**arguments))
+
+    def _checked(self, score: Any, attempt: Attempt) -> float:
+        is_number = hasattr(score, "__float__") and not isinstance(score, str) and not getattr(score, "shape", ())
+        if not (is_number and math.isfinite(score)):
+            raise ValueError(
+                f"The reward function {self.name} returned {score!r:.80} on {attempt}. "
+                f"It must return a finite number. {WAY_ON}"
+            )
+        return float(score)
+
+
+def named_rewards(functions: Sequence[Any], reserved: Sequence[str]) -> list[Reward]:
+    """Each under its own name. A lambda is numbered, and so is a name that is taken."""
+    rewards: list[Reward] = []
+    for number, function in enumerate(functions, start=1):
+        if not callable(function):
+            raise TypeError(
+                f"rewards must be functions, such as rewards=[exact] with no brackets after it, not {function!r}."
+            )
+        name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+        name = f"reward_{number}" if name == "<lambda>" else name
+        is_taken = name in reserved or any(name == other.name for other in rewards)
+        rewards.append(Reward(function, f"{name}_{number}" if is_taken else name))
+    return rewards
+
+
+def _as_dicts(messages: Sequence[Message]) -> list[Mapping[str, str]]:
+    return [{"role": role, "content": text} for role, text in messages]
+
+
+def _awaited(result: Any) -> Any:
+    """An async function's result. It gets a thread of its own, since a notebook's is already running a loop."""
+    if not inspect.iscoroutine(result):
+        return result
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, result).result()

@@ -1,0 +1,354 @@
+"""rl.PromptTask: tables, splits, reward functions and tools."""
+
+import csv
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import MARKUP, final_weights, stopping_at
+from hypothesis import given
+from hypothesis import strategies as st
+
+import llmrl_nb as rl
+from llmrl_nb.episodes import Episode, Turn
+from llmrl_nb.rollout import play, starts
+from llmrl_nb.tasks.prompts.tools import LONGEST_RESULT, Tools
+from llmrl_nb.tasks.tables import read_table
+
+COLOURS = ("red", "blue")
+ROWS = [
+    {"prompt": f"{a} {b} {colour}", "answer": colour} for a in range(2, 12) for b in range(2, 8) for colour in COLOURS
+]
+AWKWARD = [
+    {"prompt": 'Zoë said "hi", then; left\nfor €5', "answer": "007"},
+    {"prompt": "Namibia's code?", "answer": "NA"},
+    {"prompt": "None at all", "answer": "1.10"},
+]
+QUIET = {"eval_episodes": 8, "progress": False}
+
+
+def exact(reply, answer):
+    return float(reply.strip() == answer)
+
+
+def shaped(completions, answer, **columns):
+    return [0.1 * (a in c) for c, a in zip(completions, answer, strict=True)]
+
+
+def lookup(name: str, count: int = 1) -> str:
+    """Find a colour.
+
+    Args:
+        name: Whose colour to find.
+    """
+    return {"Ada": "red"}[name] * count
+
+
+def task_of(rows=ROWS, rewards=(exact,), **options):
+    return rl.PromptTask(rows, rewards=rewards, **{"reply_tokens": 2} | options)
+
+
+class Says:
+    """A player that gives these replies in turn, in every episode."""
+
+    def __init__(self, *replies):
+        self.replies = replies
+
+    def act(self, task, episodes, greedy=False):
+        return [Turn(e.observation, self.replies[len(e.turns)], reply_ids=(5, 6)) for e in episodes]
+
+
+def read(source):
+    return read_table(source, lambda keys: "prompt" in keys, "a prompt").rows
+
+
+@pytest.mark.parametrize(
+    ("suffix", "delimiter", "encoding"),
+    [("csv", ",", "utf-8"), ("csv", ";", "utf-8-sig"), ("CSV", ",", "cp1252"), ("tsv", "\t", "utf-16")],
+)
+def test_a_spreadsheets_text_file_reads_like_a_clean_one(suffix, delimiter, encoding):
+    with Path(f"a.{suffix}").open("w", encoding=encoding, newline="") as file:
+        rows = [
+            ["My prompts", ""],
+            [],
+            ["prompt ", "answer", ""],
+            *([*row.values(), ""] for row in AWKWARD),
+            ["", "", ""],
+        ]
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+    assert read(f"a.{suffix}") == AWKWARD
+
+
+def test_every_other_kind_of_table_gives_the_same_rows():
+    from datasets import Dataset
+
+    frame = pd.DataFrame(AWKWARD)
+    frame.to_parquet("a.parquet")
+    frame.to_excel("a.xlsx", index=False, startrow=2)
+    Path("a.json").write_text(json.dumps({"data": AWKWARD}), encoding="utf-8")
+    Path("a.jsonl").write_text("\r\n".join(map(json.dumps, AWKWARD)), encoding="utf-8")
+    for source in ("a.parquet", "a.xlsx", "a.json", Path("a.jsonl"), frame, Dataset.from_list(AWKWARD), AWKWARD):
+        assert read(source) == AWKWARD
+    pd.DataFrame({"prompt": ["Seven?"], "answer": [7]}).to_excel("numbers.xlsx", index=False)
+    assert read("numbers.xlsx") == [{"prompt": "Seven?", "answer": "7"}]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        ([{"text": "a"}], {}, "needs a `prompt` column, and has text"),
+        ([*ROWS, {"prompt": " ", "answer": "a"}], {}, "row 121: the prompt is missing"),
+        ([*ROWS, {"prompt": [{"content": "a"}], "answer": "a"}], {}, "row 121: a chat message needs a role"),
+        ([*ROWS, {"prompt": "a"}], {}, "row 121 has no `answer`, which exact takes"),
+        (ROWS, {"rewards": [lambda reply, answers: 0]}, "reward_1 takes `answers`.*Did you mean `answer`"),
+        (ROWS, {"rewards": []}, "at least one reward"),
+        (ROWS, {"weights": [1, 2]}, "for each of the 1 rewards"),
+        (ROWS, {"tools": [lambda name: 0]}, "named function"),
+        (ROWS, {"max_turn": 2}, "Did you mean 'max_turns'"),
+        (ROWS[:2], {}, "No train prompts are left"),
+    ],
+)
+def test_bad_input_is_named_before_training(rows, options, message):
+    with pytest.raises(ValueError, match=message):
+        task_of(rows, **options)
+
+
+def test_an_overlong_prompt_is_named_with_its_row_before_any_file(tiny):
+    with pytest.raises(ValueError, match=r"row 121: A prompt and its reply need"):
+        rl.train(rl.Agent(tiny, "write"), task_of([*ROWS, {"prompt": "red " * 300, "answer": "red"}]), rl.GRPO())
+    assert not Path("runs").exists()
+
+
+@given(st.integers(30, 120), st.integers(0, 99))
+def test_splits_are_apart_and_ignore_order_repeats_and_added_rows(count, seed):
+    def split_of(rows):
+        task = task_of(rows)
+        return {name: {row["prompt"] for row in task.rows(name)} for name in ("train", "validation", "test")}
+
+    some = split_of(ROWS[:count])
+    assert sum(map(len, some.values())) == len(set().union(*some.values())) == count
+    assert split_of(random.Random(seed).sample(ROWS[:count] * 2, 2 * count)) == some
+    assert some["test"] <= split_of(ROWS)["test"]
+
+
+def test_an_overlap_is_reported_and_never_trained_on():
+    with pytest.warns(UserWarning, match="10 prompts overlap with the test prompts.*row 1"):
+        task = task_of(test=ROWS[:10])
+    assert not [row for row in task.rows("train") + task.rows("validation") if row in ROWS[:10]]
+
+
+def test_training_goes_through_the_prompts_in_shuffled_epochs(tiny):
+    task, seen = task_of(ROWS[:24], test=ROWS[24:30], validation=ROWS[30:36]), []
+    note = [lambda training: seen.extend(episode.observation["row"] for episode in training.episodes[::2])]
+    rl.train(rl.Agent(tiny, "write"), task, rl.GRPO(episodes=24, group_size=2), 4, callbacks=note, **QUIET)
+    assert sorted(seen[:24]) == sorted(seen[24:]) == list(range(24)) and seen[:24] != seen[24:]
+
+
+def test_rewards_are_weighted_logged_by_name_and_shown():
+    def entropy(text, Answer, missing=3):
+        return missing
+
+    task = task_of(rewards=[exact, shaped, entropy], weights=[1, 10, 0.5])
+    result = rl.evaluate(Says(" red"), task)
+    assert len(result.episodes) == len(task.rows("test"))
+    for episode in result.episodes:
+        right = task.describe(episode.turns[0].observation).endswith("red")
+        assert episode.turns[0].scores == {"exact": right, "shaped": 0.1 * right, "entropy_3": 3}
+        assert (episode.total_reward, episode.success) == (2 * right + 1.5, right)
+    assert result.summary()["exact"] == result.success_rate
+    assert "<b>entropy_3</b> 3" in rl.watch(result.episodes).page()
+
+
+def test_a_function_in_trls_form_gets_what_grpotrainer_passes(tiny):
+    calls = []
+
+    async def theirs(prompts, completions, completion_ids, trainer_state, log_extra, log_metric, **kwargs):
+        calls.append((len(completions), trainer_state.global_step, set(kwargs)))
+        assert prompts[0][0]["role"] == "user" and completions[0][0]["role"] == "assistant" and completion_ids[0]
+        log_extra("note", [MARKUP] * len(prompts))
+        log_metric("logged", 2)
+        return [None if answer == "red" else 1.0 for answer in kwargs["answer"]]
+
+    rows = [row | {"prompt": [{"role": "user", "content": row["prompt"]}]} for row in ROWS]
+    run = rl.train(rl.Agent(tiny, "write"), task_of(rows, [theirs]), rl.GRPO(episodes=64, group_size=2), 2, **QUIET)
+    assert calls[1:3] == [(64, 0, {"answer"}), (64, 1, {"answer"})]
+    assert run.metrics["theirs"].tolist() == [1, 1] and run.metrics["logged"].tolist() == [2, 2]
+    assert 0 < run.metrics["mean_return"].iloc[0] < 1
+    assert "<script>" not in rl.watch(run).page() and "&lt;script&gt;" in rl.watch(run).page()
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("wrong", [lambda: 1 / 0, lambda: float("nan"), lambda: "1"], ids=["raises", "nan", "text"])
+def test_a_failing_reward_is_named_with_its_row_and_reply_and_the_run_resumes(tiny, wrong, batched):
+    def train(failing_row, folder, **options):
+        def one(reply, prompt):
+            return wrong() if prompt == failing_row else len(reply)
+
+        def judge(completions, prompts):
+            return list(map(one, completions, prompts))
+
+        task = task_of(ROWS[:8], [judge if batched else one], test=ROWS[8:10], validation=ROWS[10:12])
+        return rl.train(
+            rl.Agent(tiny, "write"), task, rl.GRPO(episodes=4, group_size=2), 4, run_dir=folder, **QUIET | options
+        )
+
+    last_row = train(None, "whole").episodes(4)[0].observation["row"]
+    with pytest.raises(
+        (RuntimeError, ValueError), match=rf"function (one|judge) .* row {last_row + 1}, for the reply '"
+    ):
+        train(ROWS[last_row]["prompt"], "broken")
+    assert len(rl.load_run("broken").metrics) == 3
+    train(None, "broken", accept_changes=True)
+    assert torch.equal(final_weights("broken"), final_weights("whole"))
+
+
+def call(name="lookup", **arguments):
+    return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
+
+
+@pytest.mark.parametrize(
+    ("reply", "result"),
+    [
+        (call(name="lookup").replace("{}", '{"name": "Ada"}'), "red"),
+        ('{"name": "lookup", "parameters": {"name": "Ada", "count": 2}}', "redred"),
+        ('[TOOL_CALLS][{"name": "lookup", "arguments": {"name": "Ada"}}]', "red"),
+        ('<tool_call>{"name": "lookup", "arguments": {"name": "Bo"}}', "Error: KeyError: 'Bo'"),
+        ("<tool_call>__import__('os').abort()</tool_call>", "Error: ValueError: the call is malformed"),
+        (call("eval"), "Error: ValueError: there is no tool 'eval'"),
+        (call(), "Error: TypeError: lookup() missing 1 required"),
+        (call(count="2"), "Error: TypeError: count must be of type integer"),
+    ],
+)
+def test_a_call_gets_its_result_or_an_error_message(reply, result):
+    task = task_of(tools=[lookup])
+    evaluation = rl.evaluate(Says(reply, "red"), task, 1)
+    role, text = evaluation.episodes[0].observation["written"][1]
+    assert role == "tool" and text.startswith(result)
+    figures = evaluation.summary()
+    assert (figures["tool_calls"], figures["failed_tool_calls"], figures["turns"]) == (1, text.startswith("Error"), 2)
+
+
+def test_results_and_turns_are_limited():
+    tools, long_call = Tools([lookup]), '{"name": "lookup", "arguments": {"name": "Ada", "count": 9999}}'
+    assert LONGEST_RESULT < len(tools.carry_out(long_call).text) < LONGEST_RESULT + 40
+    assert len(rl.evaluate(Says(*[call()] * 9), task_of(tools=[lookup], max_turns=3), 1).episodes[0].turns) == 3
+
+
+def test_a_tools_schema_is_the_one_that_transformers_gives():
+    from transformers.utils import get_json_schema
+
+    def convert(amount: float, units: str = "km") -> str:
+        """Convert a length.
+
+        Args:
+            amount: How many miles.
+            units: What to convert to.
+        """
+
+    theirs = get_json_schema(convert)
+    del theirs["function"]["return"]
+    assert json.loads(Tools([convert]).as_json()) == [theirs]
+
+
+@pytest.mark.parametrize("has_tool_template", [False, True])
+def test_tools_are_offered_and_their_results_are_context(real, has_tool_template):
+    native = "{% if tools %}TOOLS {{ tools | tojson }}{% endif %}{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
+    agent, task = rl.Agent(real, "write", chat_template=native if has_tool_template else None), task_of(tools=[lookup])
+    (episode,) = play(Says(call().replace("{}", '{"name": "Ada"}'), "red"), task, starts(0, [0], task=task))
+    (turn,) = agent.act(task, [Episode(0, observation=episode.turns[1].observation)])
+    assert "Whose colour to find." in turn.prompt and ("TOOLS" in turn.prompt) == has_tool_template
+    assert ("[tool]red" if has_tool_template else "<tool_response>\nred\n</tool_response>") in turn.prompt
+    assert len(agent.score([turn]).log_probs) == len(turn.reply_ids) <= 2
+
+
+@pytest.mark.parametrize("mode", ["write", "direct"])
+def test_the_whole_job_learns_validates_extends_and_exports(tiny, mode):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    agent, task = rl.Agent(tiny, mode, lora_layers=None), task_of(rewards=[exact, shaped])
+    examples = [{"prompt": row["prompt"], "reply": colour} for row in task.rows("train") for colour in COLOURS]
+    losses = rl.finetune(agent, examples, epochs=2, lr=5e-3)
+    assert losses[-1] < 0.6 < losses[0]
+    algorithm, options = rl.GRPO(lr=2e-3, episodes=64), {"validate_every": 4, "progress": False, "eval_greedy": True}
+    run = rl.train(agent, task, algorithm, 10, **options)
+    run = rl.train(agent, task, algorithm, 30, run_dir=run.path, extend=True, **options)
+    assert run.metrics["exact"].iloc[0] < 0.7 and run.summary["after"]["success_rate"] > 0.9
+    curve = run.metrics.set_index("update")["validation_return"].dropna()
+    assert curve.index.tolist() == [4, 8, 10, 12, 16, 20, 24, 28, 30]
+    best = run.load_agent(checkpoint="best")
+    assert rl.evaluate(best, task.for_validation(), greedy=True).mean_return == pytest.approx(curve.max())
+
+    folder, turn = agent.export("my-model"), rl.evaluate(agent, task, 1).episodes[0].turns[0]
+    ids = AutoTokenizer.from_pretrained(folder).encode(turn.prompt) + list(turn.reply_ids)
+    log_probs = AutoModelForCausalLM.from_pretrained(folder)(torch.tensor([ids])).logits[0].log_softmax(-1)
+    assert [log_probs[n - 1, ids[n]].item() for n in range(len(turn.prompt_ids), len(ids))] == pytest.approx(
+        turn.log_probs, abs=1e-4
+    )
+    assert not list(folder.glob("adapter*"))
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        agent.export(folder)
+
+
+def test_the_best_checkpoint_outlives_later_ones_in_any_task_and_resuming_is_exact(tiny, monkeypatch):
+    def train(folder):
+        task = rl.make_task("cartpole", max_steps=9)
+        return rl.train(rl.Agent(tiny), task, rl.PPO(episodes=4), 6, run_dir=folder, validate_every=1, **QUIET)
+
+    with pytest.raises(KeyboardInterrupt), stopping_at(3):
+        train("broken")
+    assert train("broken").metrics["validation_return"].equals(train("whole").metrics["validation_return"])
+    scores = iter([1, 5, 2, 3, 4, 0])
+    monkeypatch.setattr("llmrl_nb.training.recorder.Recorder.validate", lambda _: {"validation_return": next(scores)})
+    run = train("known")
+    assert [path.name[-1] for path in run.checkpoints] == ["2", "5", "6"]
+    assert (
+        run.load_agent(checkpoint="best").model.weights_digest() == run.load_agent(checkpoint=2).model.weights_digest()
+    )
+
+
+def test_the_defaults_for_writing_give_way_to_the_users_and_leave_other_tasks_alone(tiny):
+    agent = rl.Agent(tiny, "write")
+    assert (agent.settings["lora_layers"], rl.Agent(tiny, "write", lora_layers=2).settings["lora_layers"]) == (12, 2)
+    usual, asked = (each.with_defaults(agent, task_of()) for each in (rl.GRPO(), rl.GRPO(whiten=True, max_kl=0.03)))
+    assert (usual.whiten, usual.max_kl, asked.whiten, asked.max_kl) == (False, None, True, 0.03)
+    assert rl.GRPO().with_defaults(rl.Agent(tiny, "direct"), rl.make_task("gsm8k", problems="practice")).whiten
+
+
+def test_pass_at_k_is_the_chance_over_every_subset_of_the_samples(tiny):
+    from itertools import combinations
+
+    task = task_of(rewards=[lambda reply: len(reply) % 3 == 0])
+    result = rl.evaluate(rl.Agent(tiny, "write", temperature=3.0), task, episodes=5, samples=6)
+    groups = np.array([episode.success for episode in result.episodes]).reshape(5, 6)
+    for k in (1, 3, 6):
+        assert result.pass_at(k) == pytest.approx(
+            np.mean([any(some) for group in groups for some in combinations(group, k)])
+        )
+    assert result.pass_at(1) < result.pass_at(3)
+    with pytest.raises(ValueError, match="samples=7"):
+        result.pass_at(7)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "causes"),
+    [
+        ([lambda reply: 1], {"replies are cut off", "all rewards are equal"}),
+        ([lambda reply: len(reply), lambda reply: 0], {"replies are cut off", "a reward never fires"}),
+    ],
+)
+def test_check_task_says_whether_there_is_anything_to_learn_from(tiny, rewards, causes):
+    findings = rl.check_task(task_of(rewards=rewards), rl.Agent(tiny, "write", temperature=3.0))
+    assert {finding.cause for finding in findings} == causes
+
+
+def test_the_trl_bridge_pays_what_the_task_does(tiny):
+    agent, task = rl.Agent(tiny, "write"), task_of(rewards=[exact, shaped])
+    bridge = rl.TRLBridge(agent, task, episodes=6)
+    paid = bridge.reward(["red"] * 6, seed=list(bridge.dataset["seed"]))
+    assert paid == [1.1 * ("red" in prompt) for prompt in bridge.dataset["prompt"]]
+    with pytest.raises(ValueError, match="no tools"):
+        rl.TRLBridge(agent, task_of(tools=[lookup]))
