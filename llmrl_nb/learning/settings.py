@@ -14,7 +14,7 @@ ALL_WEIGHTS_LR = 1e-5
 MOST_WRITTEN_EPISODES = 32  # an update, by default: a written reply costs far more than a choice
 
 # The other defaults were tuned on games. docs/prompts.md says why written replies need these.
-WRITING_DEFAULTS = {"lr": 5e-4, "whiten": False, "entropy": 0.0, "max_kl": None, "minibatches": 2}
+WRITING_DEFAULTS = {"lr": 1e-3, "whiten": False, "entropy": 0.0, "max_kl": None}
 
 COUNTS = ("episodes", "epochs", "minibatches", "horizon", "refresh", "replayed", "whiten_every")
 SHARES = ("gamma", "lam", "token_lam")

@@ -139,7 +139,7 @@ JOBS = {
 TUNING = ("last_word", "larger")
 
 
-def run_job(name, seed, updates=30, agent_settings=None, algorithm_settings=None):
+def run_job(name, seed, updates=20, agent_settings=None, algorithm_settings=None):
     make_row, model, arguments = JOBS[name]
     rng = random.Random(seed)
     rows = [{"prompt": prompt, "answer": answer} for prompt, answer in dict(make_row(rng) for _ in range(ROWS)).items()]
@@ -159,7 +159,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="+", choices=JOBS)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--updates", type=int, default=30)
+    parser.add_argument("--updates", type=int, default=20)
     options = parser.parse_args()
     print("| Job | Updates | Before | Best constant reply | After | Training seconds | With evaluations |")
     for name in options.jobs:
