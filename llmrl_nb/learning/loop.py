@@ -19,9 +19,9 @@ ADDITIONS = ("whiten", "max_kl", "kl_target", "refresh", "horizon", "redraws", "
 
 def plain_loop(agent: Agent, task: Task, algorithm: Algorithm, updates: int, seed: int = 0) -> list[dict[str, float]]:
     """Train `agent` in place, and return each update's metrics."""
+    algorithm = algorithm.with_defaults(agent, task)
     if additions := [name for name in ADDITIONS if getattr(algorithm, name)]:
         raise ValueError(f"The plain loop has no {' or '.join(additions)}. Switch that off, or use rl.train.")
-    algorithm = algorithm.with_defaults(agent, task)
     assert algorithm.episodes is not None and algorithm.lr is not None
     learner = PlainLearner(agent, algorithm)
     history = []
