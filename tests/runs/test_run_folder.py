@@ -129,3 +129,18 @@ def test_a_format_1_run_opens_and_resumes(tmp_path, monkeypatch):
     settings = {key: value for key, value in config["algorithm"].items() if key != "name"}
     resumed = rl.train(agent, task, rl.PPO(**settings), run_dir="run", progress=False, **config["train"])
     assert resumed.metrics["entropy"].tolist() == pytest.approx(expected["entropy"], abs=1e-3)
+
+
+def test_a_format_2_run_opens_and_resumes(tmp_path, monkeypatch):
+    """The fixture was written by tests/fixtures/make_format_2.py, and must never be rewritten."""
+    for name in ("format-1/model", "format-2"):
+        shutil.copytree(ROOT / "tests/fixtures" / name, tmp_path / name)
+    monkeypatch.chdir(tmp_path / "format-2")
+    run, expected = rl.load_run("run"), json.loads((tmp_path / "format-2/expected.json").read_text(encoding="utf-8"))
+    agent, task = run.load_agent("cpu"), run.load_task()
+    np.testing.assert_allclose(agent.action_probabilities(task, [[0, 0, 0.1, 1]]), expected["odds"], atol=1e-4)
+    assert len(run.episodes("before")) == 3
+    assert not torch.equal(weights(run.load_agent("cpu", checkpoint="best")), weights(agent))
+    settings = {key: value for key, value in run.config["algorithm"].items() if key != "name"}
+    resumed = rl.train(agent, task, rl.PPO(**settings), run_dir="run", progress=False, **run.config["train"])
+    assert resumed.metrics["entropy"].tolist() == pytest.approx(expected["entropy"], abs=1e-3)
