@@ -63,6 +63,8 @@ def read_table(
     if suffix == ".xlsx":
         return _under_header(str(path), _excel(path), "row", is_header, wanted)
     lines = io.StringIO(_text(path), newline=None).readlines()
+    if lines and lines[-1].strip() == "```":  # the end of a code block, in a table that was pasted from a chat
+        lines.pop()
     delimiter, header_index = _find_header(lines, is_header)
     table = _under_header(str(path), _csv(path, lines, header_index, delimiter), "line", is_header, wanted)
     table.delimiter = delimiter
@@ -108,7 +110,8 @@ def _json_lines(path: Path) -> NumberedRows:
             if line.strip():
                 yield number, json.loads(line)
         except json.JSONDecodeError as error:
-            raise ValueError(f"{path}, line {number}: this is not JSON ({error.msg}). Mend or delete it.") from None
+            fix = "If the whole file is one list, name it .json." if line.strip() == "[" else "Mend or delete it."
+            raise ValueError(f"{path}, line {number}: this is not JSON ({error.msg}). {fix}") from None
 
 
 def _json(path: Path) -> list[Any]:
