@@ -267,7 +267,10 @@ def test_a_tools_schema_is_the_one_that_transformers_gives():
 
 @pytest.mark.parametrize("has_tool_template", [False, True])
 def test_tools_are_offered_and_their_results_are_context(real, has_tool_template):
-    native = "{% if tools %}TOOLS {{ tools | tojson }}{% endif %}{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
+    native = (
+        "{% if tools %}TOOLS {{ tools | tojson }}{% endif %}"
+        "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
+    )
     agent, task = rl.Agent(real, "write", chat_template=native if has_tool_template else None), task_of(tools=[lookup])
     (episode,) = play(Says(call().replace("{}", '{"name": "Ada"}'), "red"), task, starts(0, [0], task=task))
     (turn,) = agent.act(task, [Episode(0, observation=episode.turns[1].observation)])
