@@ -9,6 +9,7 @@ import re
 import tempfile
 import time
 from collections import Counter
+from difflib import SequenceMatcher
 from statistics import fmean
 
 import llmrl_nb as rl
@@ -80,6 +81,11 @@ def in_format(reply, answer):
     return float(reply.strip() == answer)
 
 
+def similarity(reply, answer):
+    """Partial credit that sees punctuation and order: the share of characters that match."""
+    return SequenceMatcher(None, reply.strip(), answer).ratio()
+
+
 def last_word(rng):
     listed = rng.sample(THINGS + COLOURS, 4)
     return f"Here is a list: {', '.join(listed)}. Which word is last? Reply with that word only.", listed[-1]
@@ -133,6 +139,7 @@ JOBS = {
     "larger": (larger, SMALL, {"rewards": [exact, overlap]}),
     "extraction": (extraction, SMALL, {"rewards": [exact, overlap]}),
     "format": (format_constraint, SMALL, {"rewards": [in_format, overlap]}),
+    "format_by_characters": (format_constraint, SMALL, {"rewards": [in_format, similarity]}),
     "classification": (classification, SMALL, {"rewards": [exact, overlap]}),
     "tool": (tool_call, GRANITE, {"rewards": [gives_the_number], "tools": [locker_number]}),
 }
