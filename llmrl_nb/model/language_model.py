@@ -233,7 +233,7 @@ class LanguageModel:
             self.expire()  # a step may follow, and fused optimisers do not count theirs
         path = self.path_for(max(map(len, sequences)))
         recomputed = adapters.find_blocks(self.network) if self.checkpointing and torch.is_grad_enabled() else ()
-        with self.computing(), adapters.rerouted(recomputed, adapters.checkpointed):
+        with self.autocast(), adapters.rerouted(recomputed, adapters.checkpointed):
             if path is None:
                 return (seq2seq if self.seq2seq else plain).read(self.network, sequences, tails, columns)
             return path.read(sequences, tails, columns, not (torch.is_grad_enabled() or self._swapped))
@@ -277,10 +277,10 @@ class LanguageModel:
         return ([index for group in batch for index in groups[group]] for batch in self.micro_batches(list(replies)))
 
     @contextmanager
-    def computing(self) -> Iterator[None]:
+    def autocast(self) -> Iterator[None]:
         """Around every pass. All-weights training keeps float32 weights, and multiplies in the model's dtype."""
-        autocast = nullcontext() if self.network.dtype == self.dtype else torch.autocast(self.device.type, self.dtype)
-        with autocast, devices.attention_kernels(self.device):
+        casting = nullcontext() if self.network.dtype == self.dtype else torch.autocast(self.device.type, self.dtype)
+        with casting, devices.attention_kernels(self.device):
             yield
 
     def memo(self, name: str, limit: int) -> dict[Any, Any]:

@@ -43,7 +43,7 @@ class Sampler:
             elif replies.limit <= LONGEST_SHORT_REPLY and devices.tokens_between_syncs(model.device) == 1:
                 model.within_memory(lambda: self._write_in_tree(path, self._open_rows(), replies.limit))
             else:
-                with kernels.using(model.kernel, model.network), model.computing():
+                with kernels.using(model.kernel, model.network), model.autocast():
                     model.within_memory(lambda: self._write_long_replies(path, self._open_rows()))
         for reply in replies.all:
             reply.text = replies.text(reply.tokens)
@@ -168,7 +168,7 @@ class Sampler:
             GenerationConfig(),
         )  # no top-k or penalties
         try:
-            with model.computing(), network.get_output_embeddings().register_forward_pre_hook(note_values):
+            with model.autocast(), network.get_output_embeddings().register_forward_pre_hook(note_values):
                 network.generate(
                     ids,
                     attention_mask=is_real.long(),

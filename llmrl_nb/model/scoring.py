@@ -58,7 +58,7 @@ def _score_micro_batch(
         return Scores(log_probs, entropies[positions], values)
 
     def score_part(part_hidden: Tensor, part_tokens: Tensor) -> tuple[Tensor, Tensor]:
-        with model.computing():
+        with model.autocast():
             part_logits = path.logits(part_hidden)
         return Picked.apply(part_logits, torch.arange(len(part_tokens), device=model.device), part_tokens, temperature)
 
