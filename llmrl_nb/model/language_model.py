@@ -226,8 +226,10 @@ class LanguageModel:
     def values(self, prompts: Sequence[Tokens]) -> list[float]:
         return [value for _, value in self.choose([(prompt, ((0,),)) for prompt in prompts], 1.0)]
 
-    def read(self, sequences: Sequence[Tokens], tails: Sequence[int], columns: Tensor | None = None) -> plain.Reading:
-        """One micro-batch, by whichever path can serve it."""
+    def read(
+        self, sequences: Sequence[Tokens], tails: Sequence[int], columns: Tensor | None = None, spare: int = 0
+    ) -> plain.Reading:
+        """One micro-batch, by whichever path can serve it. `spare` has no effect, since the cache grows on demand."""
         self._notice_new_weights()
         if torch.is_grad_enabled():
             self.expire()  # a step may follow, and fused optimisers do not count theirs

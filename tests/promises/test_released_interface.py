@@ -29,6 +29,10 @@ def incompatibilities(released, present):
     """The ways in which a call that fits the `released` parameters could fail, or mean something else."""
     places = {name: place for place, (name, _, _) in enumerate(present)}
     for place, (name, kind, default) in enumerate(released):
+        if kind.startswith("VAR_"):  # a caller never writes the name of *args or **options
+            if kind not in [present_kind for _, present_kind, _ in present]:
+                yield f"{name} is gone"
+            continue
         if name not in places:
             yield f"{name} is gone"
             continue
