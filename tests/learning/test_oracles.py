@@ -59,7 +59,7 @@ def padded(rows):
 def test_advantages_loss_and_gradient_match_trl(tiny, tmp_path, case):
     algorithm, keywords, moved = CASES[case]
     agent = rl.Agent(tiny, "reason", max_new_tokens=LIMIT, temperature=3.0, lora_rank=0)
-    agent.model.stop_tokens += [5, 6, 7]  # so that the replies have many lengths
+    agent.model.stop_tokens = [*tiny.stop_tokens, 5, 6, 7]  # so that the replies have many lengths
     episodes = play(agent, Lamp(max_invalid=1), starts(0, range(8), group_size=4))
     turns = [episode.turns[0] for episode in episodes]
     for turn, reward in zip(turns, REWARDS, strict=True):
