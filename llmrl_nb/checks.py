@@ -17,7 +17,9 @@ def check_name(kind: str, name: object, known: Iterable[str]) -> None:
     """Refuse a name that is not among `known`, and suggest the nearest."""
     names = list(known)
     if name not in names:
-        nearest = get_close_matches(str(name).lower(), names, n=1, cutoff=0.5) or (names if len(names) == 1 else [])
+        typed = str(name).lower()
+        same_letters = [each for each in names if sorted(each) == sorted(typed)]  # "gpro" is grpo, and not gspo
+        nearest = same_letters or get_close_matches(typed, names, n=1, cutoff=0.5) or (names if len(names) == 1 else [])
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
         raise ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
 

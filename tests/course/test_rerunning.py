@@ -106,6 +106,7 @@ def test_edits_in_lesson_08_take_effect(tiny_folder):
         assert "Carrying on from update 2 of 3" in lesson.run(2, 10)
 
 
+@pytest.mark.slow
 def test_a_lessons_sweep_follows_its_file(tiny_folder):
     with opened("09", model=tiny_folder()) as lesson:
         lesson.run(2, 3, 19)

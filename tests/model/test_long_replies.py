@@ -191,6 +191,7 @@ def test_a_granite_with_recurrent_blocks_or_experts_takes_the_plain_path(other_d
     )
 
 
+@pytest.mark.slow
 def test_the_gpu_check_passes_on_the_cpu():
     command = [sys.executable, ROOT / "tests/benchmarks/check_gpu.py", "--device", "cpu", "--shapes", "tiny"]
     table = subprocess.check_output([*command, "--replies", "16", "--tokens", "40"], encoding="utf-8")
