@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
+import pytest
 import torch
 from helpers import ROOT, final_weights
 from jupyter_client.manager import run_kernel
