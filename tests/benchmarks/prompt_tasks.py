@@ -1,6 +1,6 @@
 """python tests/benchmarks/prompt_tasks.py JOB...: train generated PromptTasks with every default, and print a table.
 
-The defaults were chosen on the jobs in TUNING, and are reported on the others.
+The defaults were chosen on last_word, and are reported on the others.
 """
 
 import argparse
@@ -91,11 +91,6 @@ def last_word(rng):
     return f"Here is a list: {', '.join(listed)}. Which word is last? Reply with that word only.", listed[-1]
 
 
-def larger(rng):
-    a, b = rng.sample(range(10, 100), 2)
-    return f"Which is larger, {a} or {b}? Reply with the number only.", str(max(a, b))
-
-
 def extraction(rng):
     name, city, thing, day, colour = map(rng.choice, (NAMES, CITIES, THINGS, DAYS, COLOURS))
     field, answer = rng.choice([("city", city), ("day", day), ("colour", colour), ("buyer", name)])
@@ -136,14 +131,12 @@ SMALL, GRANITE = "HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-4.0
 # A job's rows, its model and its task's arguments.
 JOBS = {
     "last_word": (last_word, SMALL, {"rewards": [exact, overlap]}),
-    "larger": (larger, SMALL, {"rewards": [exact, overlap]}),
     "extraction": (extraction, SMALL, {"rewards": [exact, overlap]}),
     "format": (format_constraint, SMALL, {"rewards": [in_format, overlap]}),
     "format_by_characters": (format_constraint, SMALL, {"rewards": [in_format, similarity]}),
     "classification": (classification, SMALL, {"rewards": [exact, overlap]}),
     "tool": (tool_call, GRANITE, {"rewards": [gives_the_number], "tools": [locker_number]}),
 }
-TUNING = ("last_word", "larger")
 
 
 def run_job(name, seed, updates=20, agent_settings=None, algorithm_settings=None):
