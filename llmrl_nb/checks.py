@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
 
+LEAST_SIMILARITY = 0.5  # out of 1, for a known name to be suggested in place of a misspelt one
 FLAG_WORDS = dict.fromkeys(("true", "yes", "y", "on", "1"), True)
 FLAG_WORDS |= dict.fromkeys(("false", "no", "n", "off", "0", ""), False)
 
@@ -17,11 +18,16 @@ def check_name(kind: str, name: object, known: Iterable[str]) -> None:
     """Refuse a name that is not among `known`, and suggest the nearest."""
     names = list(known)
     if name not in names:
-        typed = str(name).lower()
-        same_letters = [each for each in names if sorted(each) == sorted(typed)]  # "gpro" is grpo, and not gspo
-        nearest = same_letters or get_close_matches(typed, names, n=1, cutoff=0.5) or (names if len(names) == 1 else [])
+        nearest = _nearest_names(str(name).lower(), names)
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
         raise ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def _nearest_names(typed: str, names: list[str]) -> list[str]:
+    if len(names) == 1:
+        return names
+    same_letters = [name for name in names if sorted(name) == sorted(typed)]  # "gpro" is grpo, and not gspo
+    return same_letters or get_close_matches(typed, names, n=1, cutoff=LEAST_SIMILARITY)
 
 
 def check_count(name: str, value: object, least: int = 1, *, optional: bool = False) -> None:
