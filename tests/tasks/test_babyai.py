@@ -255,3 +255,20 @@ def test_bad_vocabularies(text, message):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         babyai(**options)
+
+
+def test_the_mixed_task_reports_each_kind_of_goal():
+    task = rl.make_task("babyai", level="mixed", distractors=2)
+    result = rl.evaluate(Bot(), task, episodes=15)
+    missions = {
+        "goto": r"go to \w+ \w+ \w+",
+        "pickup": r"pick up \w+ \w+ \w+",
+        "putnext": r"put .*",
+        "pickup_then_goto": r".* (then|after) .*",
+        "unlock": r"open .*",
+    }
+    for kind, mission in missions.items():
+        episodes = [each for each in result.episodes if re.fullmatch(mission, each.turns[0].observation["mission"])]
+        assert len(episodes) == 3
+        assert result.summary()[f"{kind}_return"] == pytest.approx(np.mean([each.total_reward for each in episodes]))
+        assert result.summary()[f"{kind}_success"] == 1

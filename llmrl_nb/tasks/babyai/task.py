@@ -133,13 +133,16 @@ class BabyAI(Task):
         return next(each for each in seeds if np_random(each)[0].integers(0, kinds) == number % kinds)
 
     def breakdown(self, episodes: Sequence[Episode]) -> dict[str, Any]:
-        if self.level != "goto_or_pickup":
+        """Where a level mixes kinds of goal: each kind's scores. Evaluation takes the kinds in turn."""
+        kinds = LEVELS.get(self.level, ())
+        if len(kinds) < 2:
             return {}
         figures: dict[str, Any] = {"returns": [round(episode.total_reward, 4) for episode in episodes]}
-        for index, kind in enumerate(LEVELS[self.level]):
-            if own := [episode for episode in episodes if episode.number % 2 == index]:
-                figures[f"{kind}_success"] = fmean(episode.success for episode in own)
-                figures[f"{kind}_return"] = fmean(episode.total_reward for episode in own)
+        for index, kind in enumerate(kinds):
+            of_this_kind = [episode for episode in episodes if episode.number % len(kinds) == index]
+            if of_this_kind:
+                figures[f"{kind}_success"] = fmean(episode.success for episode in of_this_kind)
+                figures[f"{kind}_return"] = fmean(episode.total_reward for episode in of_this_kind)
         return figures
 
     def rule(self, observation: Any) -> int:
