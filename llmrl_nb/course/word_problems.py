@@ -82,8 +82,11 @@ class Study:
     def conclusion(self) -> str:
         difference = _points(self.greedy, self.trained)
         lead = f"Against the untrained model's greedy score, the trained model is at {difference} points."
-        if split_gain(self.greedy, self.trained)["low"].iloc[0] > 0:
+        low, high = split_gain(self.greedy, self.trained)[["low", "high"]].iloc[0]
+        if low > 0:
             return f"{lead}\nIt is clearly ahead, which greedy decoding alone cannot explain."
+        if high < 0:
+            return f"{lead}\nIt is clearly behind, so sharpening could explain all that it gained."
         return f"{lead}\nIt is not clearly ahead, so sharpening could explain all that it gained."
 
     def untrained_and_trained(self, agent: Agent) -> dict[str, Agent]:
