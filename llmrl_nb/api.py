@@ -15,14 +15,13 @@ from llmrl_nb.checks import as_flag, check_count
 from llmrl_nb.display.progress import ShowProgress, TellOfTies
 from llmrl_nb.learning.algorithms import Algorithm
 from llmrl_nb.model.sampling import LONGEST_SHORT_REPLY
-from llmrl_nb.rollout import evaluation_starts
 from llmrl_nb.runs.changes import Request
 from llmrl_nb.runs.fingerprint import Fingerprint
 from llmrl_nb.runs.hub import digest_of_weights, find_weights
 from llmrl_nb.runs.run import Run
 from llmrl_nb.tasks import Task
 from llmrl_nb.training import claim
-from llmrl_nb.training.arguments import check_arguments, check_length
+from llmrl_nb.training.arguments import check_arguments, check_length, check_validation
 from llmrl_nb.training.callbacks import Callback, as_callbacks
 from llmrl_nb.training.cloning import Cloning
 from llmrl_nb.training.curriculum import Stages
@@ -90,10 +89,10 @@ def train(
         }
         check_arguments(agent, task, algorithm, settings)
         check_count("checkpoint_every", checkpoint_every)
-        check_count("validate_every", validate_every, optional=True)
-        if validate_every:
-            evaluation_starts(task.for_validation(), seed, [0])  # a task with none to spare says so now
-        default_callbacks = _default_callbacks(agent, task, algorithm, as_flag("progress", progress), wandb)
+        check_validation(task, validate_every, seed)
+        default_callbacks = _default_callbacks(agent, task, algorithm, wandb)
+        if as_flag("progress", progress):
+            default_callbacks += [AnnounceEstimate(validate_every), ShowProgress()]
         all_callbacks = [*default_callbacks, *as_callbacks(callbacks)]
         stages = Stages(task, curriculum)
         ranks = Ranks(agent.model.device)
@@ -121,16 +120,21 @@ def train_small(
     run_dir: str | Path | None = None,
     eval_episodes: int = 100,
     eval_greedy: bool = False,
+    validate_every: int | None = None,
+    curriculum: Sequence[Mapping[str, Any]] = (),
     extend: bool = False,
     accept_changes: bool = False,
 ) -> Run:
     """As `rl.train`, for a small learner. These runs are short, so an unfinished or extended one starts again."""
     with claim.explaining_a_stop(run_dir, agent=None):
         check_length(updates, seed, eval_episodes)
-        settings = {"updates": updates, "seed": seed, "eval_episodes": eval_episodes}
+        check_validation(task, validate_every, seed)
+        settings: dict[str, Any] = {"updates": updates, "seed": seed, "eval_episodes": eval_episodes}
         settings["eval_greedy"] = as_flag("eval_greedy", eval_greedy)
+        if curriculum:
+            settings["curriculum"] = curriculum
+        stages = Stages(task, curriculum)
         trainee = SmallTrainee(learner, task, seed)
-        stages = Stages(task)
         request = Request(
             claim.describe(task, learner, settings, agent={}, hardware=claim.hardware(torch.device("cpu"), 1)),
             _fingerprint(learner, stages),
@@ -138,13 +142,12 @@ def train_small(
             accept_changes=as_flag("accept_changes", accept_changes),
         )
         with claim.claimed(run_dir, task, request, Origin(), trainee.ranks) as run:
-            Loop(run, trainee, stages, checkpoint_every=max(updates, 1), callbacks=[ShowProgress()]).train()
+            checkpoint_every = max(updates, 1)
+            Loop(run, trainee, stages, checkpoint_every, [ShowProgress()], validate_every).train()
         return run
 
 
-def _default_callbacks(
-    agent: Agent, task: Task, algorithm: Algorithm, progress: bool, wandb: str | None
-) -> list[Callback]:
+def _default_callbacks(agent: Agent, task: Task, algorithm: Algorithm, wandb: str | None) -> list[Callback]:
     callbacks: list[Callback] = []
     if agent.mode_for(task).thinks:
         callbacks.append(ProbeThoughts())
@@ -152,8 +155,6 @@ def _default_callbacks(
         callbacks.append(TellOfTies())
     if wandb:
         callbacks.append(MirrorToWandb(wandb))
-    if progress:
-        callbacks += [AnnounceEstimate(), ShowProgress()]
     return callbacks
 
 

@@ -1,5 +1,6 @@
 """A rough time for a training before it starts: the tokens that it will compute, at this machine's measured rate."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -24,10 +25,14 @@ OVERHEAD = 2.0  # small batches and attention, beside one full pass
 class AnnounceEstimate(Callback):
     """Before a new training that will take a while."""
 
+    def __init__(self, validate_every: int | None = None) -> None:
+        self.validate_every = validate_every
+
     def on_start(self, training: Training) -> None:
         if training.run.checkpoints:
             return
-        seconds = estimate(training.agent, training.task, training.algorithm, training.run.config["train"])
+        settings = training.run.config["train"] | {"validate_every": self.validate_every}
+        seconds = estimate(training.agent, training.task, training.algorithm, settings)
         if seconds >= WORTH_SAYING:
             about = f"{seconds / 3600:.1f} hours" if seconds > 7200 else f"{seconds / 60:.0f} min"
             print(f"Rough estimate for this machine: {about}, evaluations included. The progress bar will refine it.")
@@ -53,8 +58,15 @@ def estimate(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str,
     steps = task.max_steps / 4 if algorithm.horizon else len(moments) / len(episodes)
     evaluating = playing * settings["eval_episodes"] * steps / len(moments)
     warming = STATES_A_STEP * settings["warm_start"] * (playing + learning) / max(len(prompts), 1)
-    tokens = warming + settings["updates"] * (playing + learning) + 2 * evaluating
+    tokens = warming + settings["updates"] * (playing + learning) + _evaluations(settings) * evaluating
     return OVERHEAD * _seconds_a_token(agent) * tokens
+
+
+def _evaluations(settings: dict[str, Any]) -> int:
+    """One before the training, one after it, and each validation."""
+    validate_every = settings.get("validate_every")
+    validations = math.ceil(settings["updates"] / validate_every) if validate_every else 0
+    return 1 + bool(settings["updates"]) + validations
 
 
 def _random_update(task: Task, algorithm: Algorithm, update: int) -> Sequence[Episode]:

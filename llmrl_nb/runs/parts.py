@@ -210,6 +210,8 @@ def _data_text(value: Any) -> str | None:
             return digests.of_tensors([value])
         if isinstance(value, torch.nn.Module):
             return digests.of_tensors(filter(torch.is_tensor, value.state_dict().values()))
+        if isinstance(value, torch.optim.Optimizer):  # its settings. Its moments are working state
+            return f"{type(value).__name__} {value.defaults}"
     tokenizers = sys.modules.get("transformers.tokenization_utils_base")
     if tokenizers and isinstance(value, tokenizers.PreTrainedTokenizerBase):  # whose padding changes with each call
         return json.dumps([sorted(value.get_vocab().items()), value.chat_template])

@@ -110,6 +110,8 @@ class Run:
         if (self.path / "network.safetensors").is_file():
             from llmrl_nb.baselines.trainee import load_small
 
+            if checkpoint != "last":
+                raise ValueError(f"{self.path} keeps a small learner's final weights alone. Leave checkpoint out.")
             return load_small(self)
         if not self.checkpoints:
             raise FileNotFoundError(f"{self.path} holds no weights. Train again with the settings in its config.json.")

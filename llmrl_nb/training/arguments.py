@@ -8,7 +8,7 @@ from llmrl_nb.agent import Agent
 from llmrl_nb.checks import check_count, check_number
 from llmrl_nb.evaluation import PROMPTS_TRIED, check_agent_suits_task
 from llmrl_nb.learning.algorithms import Algorithm
-from llmrl_nb.rollout import starts
+from llmrl_nb.rollout import evaluation_starts, starts
 from llmrl_nb.tasks import Task
 from llmrl_nb.tasks.base import check_is_task
 
@@ -17,6 +17,12 @@ def check_length(updates: int, seed: int, eval_episodes: int) -> None:
     check_count("updates", updates, least=0)
     check_count("seed", seed, least=0)
     check_count("eval_episodes", eval_episodes, least=2)
+
+
+def check_validation(task: Task, validate_every: int | None, seed: int) -> None:
+    check_count("validate_every", validate_every, optional=True)
+    if validate_every:
+        evaluation_starts(task.for_validation(), seed, [0])  # a task with none to spare says so now
 
 
 def check_arguments(agent: Agent, task: Task, algorithm: Algorithm, settings: Mapping[str, Any]) -> None:

@@ -22,3 +22,14 @@ def test_only_a_long_run_is_announced(tiny, monkeypatch, capsys, rate, said):
     monkeypatch.setattr(estimate, "_seconds_a_token", lambda _: rate)
     rl.train(rl.Agent(tiny), rl.make_task("blackjack"), rl.PPO(episodes=32), 1, eval_episodes=2)
     assert ("Rough estimate" in capsys.readouterr().out) == said
+
+
+def test_each_validation_costs_as_much_as_an_evaluation(tiny, monkeypatch):
+    monkeypatch.setattr(estimate, "_seconds_a_token", lambda _: 1.0)
+
+    def cost(**changes):
+        settings = {"updates": 10, "eval_episodes": 50, "warm_start": 0} | changes
+        return estimate.estimate(rl.Agent(tiny), rl.make_task("blackjack"), rl.PPO(episodes=20), settings)
+
+    one_evaluation = (cost() - cost(eval_episodes=0)) / 2
+    assert cost(validate_every=4) - cost() == pytest.approx(3 * one_evaluation)  # after updates 4, 8 and 10

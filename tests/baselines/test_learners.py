@@ -127,3 +127,17 @@ def test_a_baseline_in_the_wrong_place_is_refused(tiny):
         rl.train(rl.Agent(tiny), Lamp(), DRRN())
     with pytest.raises(FileNotFoundError, match="not a run folder"):
         Cloning(teacher="bott")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("kind", [DRRN, SymbolicPPO])
+def test_a_small_learner_takes_a_curriculum_and_is_validated(kind):
+    task = rl.make_task("babyai", level="pickup", distractors=0, max_steps=12)
+    curriculum = [{"share": 0.5, "max_steps": 2}]
+    learner = kind(episodes=4, horizon=6, minibatches=1)
+    run = train_small(learner, task, 4, eval_episodes=4, validate_every=3, curriculum=curriculum)
+    assert run.metrics["episodes"].tolist()[:2] == [12, 12]  # four rooms, in each of which three episodes end
+    assert run.metrics["episodes"].iloc[2] < 12
+    assert run.metrics["validation_success"].notna().tolist() == [False, False, True, True]
+    with pytest.raises(ValueError, match="final weights alone"):
+        run.load_agent(checkpoint="best")
