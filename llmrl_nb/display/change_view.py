@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import ipywidgets as widgets
 
+from llmrl_nb.display.controls import episode_picker
 from llmrl_nb.display.kernel import Live
 from llmrl_nb.display.pages import EPISODES, SCROLL, TEXT, TURNS, fold, headline, seen
 from llmrl_nb.display.player import check_episodes
@@ -52,8 +53,7 @@ class ChangeView(Live):
         return "".join(parts) + (f"<p>The last {left_out:,} turns are left out.</p>" if left_out > 0 else "")
 
     def widget(self) -> widgets.VBox:
-        options = [(f"{index + 1}: {headline(episode)}", index) for index, episode in enumerate(self.episodes)]
-        picker = widgets.Dropdown(options=options, description="Episode", layout={"width": "440px"})
+        picker = episode_picker(self.episodes)
         page = widgets.HTML(self._episode_page(0, MOST_TURNS))
         picker.observe(lambda _: setattr(page, "value", self._episode_page(picker.value, MOST_TURNS)), "value")
         return widgets.VBox([picker, page, widgets.HTML(KEY)])

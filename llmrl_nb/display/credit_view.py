@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import ipywidgets as widgets
 import numpy as np
 
+from llmrl_nb.display.controls import episode_picker
 from llmrl_nb.display.kernel import Live
 from llmrl_nb.display.pages import EPISODES, done, fold, headline, seen
 from llmrl_nb.display.player import check_episodes
@@ -135,8 +136,7 @@ class CreditView(Live):
         return f"<div>{KEY}{alone}{rest}</div>"
 
     def widget(self) -> widgets.VBox:
-        options = [(f"{index + 1}: {headline(episode)}", index) for index, episode in enumerate(self.episodes)]
-        picker = widgets.Dropdown(options=options, description="Episode", layout={"width": "440px"})
+        picker = episode_picker(self.episodes)
         small = bool(self.starts[-1] < 2000)  # a large batch is worked out when the slider is let go
         gamma, lam = (
             widgets.FloatSlider(value, min=0, max=1, step=0.01, description=name, continuous_update=small)
