@@ -51,7 +51,8 @@ class Agent:
     them; by default 2, or 12 in "write"), and `lora_rank=0` trains all weights.
 
     In "reason", the action follows the last `marker`, and `thought_words` asks for a thought of at most that
-    length. A `reminder` opens the observation after an invalid reply.
+    length. `thought_prefill`, such as "Thought:", is written for the model before each reply, so that it does not skip
+    the thought. A `reminder` opens the observation after an invalid reply.
 
     `layout`: in "chat", each observation is a user message. In "transcript", the default unless the agent
     reasons, it is part of the assistant's own text, right before the action, where a small model can use it.
@@ -72,6 +73,7 @@ class Agent:
         instruction: str | None = None,
         marker: str = "Action:",
         thought_words: int | None = None,
+        thought_prefill: str | None = None,
         reminder: str | None = None,
         chat_template: str | None = None,
         lora_rank: int = 8,
@@ -95,6 +97,8 @@ class Agent:
         check_number("lora_alpha", lora_alpha, zero=False)
         if not (isinstance(marker, str) and marker.strip()):
             raise ValueError(f"marker must be some text, such as 'final answer:', not {marker!r}.")
+        if not isinstance(thought_prefill, str | None):
+            raise ValueError(f"thought_prefill must be some text, such as 'Thought:', not {thought_prefill!r}.")
         pretrained = as_flag("pretrained", pretrained)
         self._checkpointing = as_flag("gradient_checkpointing", gradient_checkpointing)
 
@@ -106,6 +110,7 @@ class Agent:
         self.temperature = temperature
         self.marker = marker.strip()
         self.thought_words = thought_words
+        self.thought_prefill = (thought_prefill or "").strip(" ") or None  # the reply brings its own space
         self.reminder = reminder
         self.narrowing: dict[str, Any] = {}  # top_k and top_p, which only an evaluation sets
         self.has_token_limit = max_new_tokens is not None
@@ -118,6 +123,8 @@ class Agent:
         else:
             tokenizer, seq2seq = load_tokenizer(model), is_seq2seq(model)
         self.layout = layout or ("numbered" if seq2seq else self.mode_for().default_layout)
+        if self.thought_prefill and self.layout == "numbered":
+            raise ValueError("The numbered layout has no place for a thought_prefill. Use layout='chat'.")
         self.chat = Chat(tokenizer, chat_template, self.layout == "numbered", seq2seq)
         self._encode = lru_cache(maxsize=REMEMBERED_PROMPTS)(self.chat.prompt)
         if not isinstance(model, LanguageModel):
@@ -176,6 +183,7 @@ class Agent:
             "instruction": self.instruction,
             "marker": self.marker,
             "thought_words": self.thought_words,
+            "thought_prefill": self.thought_prefill,
             "reminder": self.reminder,
             **self._fixed_settings,
         }

@@ -25,6 +25,7 @@ DIRECT_TOKENS = 8  # room for an action's name
 USUAL_THOUGHT_WORDS = 16
 TOKENS_PER_WORD = 2
 MARKER_AND_ACTION_TOKENS = 16
+THOUGHT_SETTINGS = {"thought_words": None, "thought_prefill": None}  # with their defaults
 
 
 class Mode:
@@ -83,7 +84,7 @@ class Choose(Mode):
 
     instruction = "Actions: {actions}."
     writes = False
-    ignores: ClassVar = {"thought_words": None, "reminder": None}
+    ignores: ClassVar = {**THOUGHT_SETTINGS, "reminder": None}
 
     def most_decisions(self, task: Task) -> int:
         return 1
@@ -204,7 +205,7 @@ class Direct(Written):
     """Writes the action's name. The reply ends with its first line."""
 
     instruction = "Reply with one action and nothing else: {actions}."
-    ignores: ClassVar = {"thought_words": None, "scoring": "sum"}
+    ignores: ClassVar = {**THOUGHT_SETTINGS, "scoring": "sum"}
 
     def sampling_options(self, task: Task) -> dict[str, Any]:
         return {"stop": ["\n"]}
@@ -224,7 +225,7 @@ class Reason(Written):
         return thought_words * TOKENS_PER_WORD + MARKER_AND_ACTION_TOKENS
 
     def prefill(self, task: Task) -> str:
-        return ""
+        return self.agent.thought_prefill or ""
 
     def parse(self, task: Task, reply: str, observation: Any) -> Any:
         _, answer = split_reply(reply, self.agent.marker)
@@ -241,7 +242,7 @@ class Reason(Written):
 class Write(Written):
     """Writes a whole reply, which is itself the action. The task is a WritingTask, and lays out its own prompt."""
 
-    ignores: ClassVar = {"history": 0, "thought_words": None, "reminder": None, "scoring": "sum"}
+    ignores: ClassVar = {"history": 0, **THOUGHT_SETTINGS, "reminder": None, "scoring": "sum"}
 
     def token_limit(self, task: Any) -> int:
         return self.agent.max_new_tokens if self.agent.has_token_limit else task.reply_tokens

@@ -54,6 +54,34 @@ def test_the_published_prompt_has_history_a_placeholder_and_a_reminder(tiny, tur
     assert "gibberish" not in text and "stale" not in text
 
 
+@pytest.mark.parametrize("layout", ["chat", "transcript"])
+def test_a_thought_prefill_opens_every_reply_once(tiny, turns, layout):
+    agent = rl.Agent(tiny, "reason", history=1, layout=layout, thought_prefill="Thought: ")
+    past = [Turn(turns[0].observation, 0, reply=" a key. Action: turn left")]
+    text = agent.prompt(TASK, Episode(0, turns=past, observation=turns[0].observation)).text
+    assert "Thought: a key. Action: turn left" in text
+    assert text.endswith("Thought:")
+    assert text.count("Thought:") == 2
+
+
+def test_a_thought_prefill_is_saved_with_the_run_and_is_no_part_of_a_reply(tiny, tmp_path):
+    agent = rl.Agent(tiny, "reason", thought_prefill="Thought:", max_new_tokens=3)
+    run = rl.train(agent, Lamp(), rl.PPO(episodes=2, per="token"), updates=1, eval_episodes=2, run_dir=tmp_path / "run")
+    (episode,) = rl.evaluate(run.load_agent(), Lamp(), 1).episodes
+    turn = episode.turns[0]
+    assert turn.prompt.endswith("Thought:")
+    assert len(turn.log_probs) == len(turn.reply_ids) <= 3
+
+
+def test_a_thought_prefill_that_cannot_be_used_is_named(tiny):
+    with pytest.raises(ValueError, match="thought_prefill must be some text"):
+        rl.Agent(tiny, "reason", thought_prefill=True)
+    with pytest.raises(ValueError, match="no place for a thought_prefill"):
+        rl.Agent(tiny, "reason", thought_prefill="Thought:", layout="numbered")
+    with pytest.warns(UserWarning, match="thought_prefill has no effect"):
+        rl.evaluate(rl.Agent(tiny, "direct", thought_prefill="Thought:"), Lamp(), 1)
+
+
 def test_either_stop_token_ends_a_reply(tiny):
     agent = rl.Agent(tiny, "reason", max_new_tokens=30)
     agent.model.stop_tokens = [1, 9]
