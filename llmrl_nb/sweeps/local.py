@@ -23,9 +23,18 @@ def visible_gpus() -> list[str]:
     return (os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))).split(",")[:count]
 
 
+def threads_of_a_run(parallel: int, cores: int) -> int:
+    """An equal share of the cores, but no more than the user's own OMP_NUM_THREADS."""
+    threads = cores // parallel
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal():
+        threads = min(threads, int(asked))
+    return max(threads, 1)
+
+
 def slots(parallel: int, cores: int, gpus: list[str]) -> list[dict[str, str]]:
-    """The environment of each of `parallel` runs: an equal share of the cores, and one GPU in turn."""
-    threads = str(max(cores // parallel, 1))
+    """The environment of each of `parallel` runs: its threads, and one GPU in turn."""
+    threads = str(threads_of_a_run(parallel, cores))
     shared = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
     return [shared | ({"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}) for slot in range(parallel)]
 

@@ -104,7 +104,14 @@ def test_the_shipped_sweeps_pass_a_dry_run(file, capsys):
     assert not Path("runs").exists()
 
 
-def test_cores_and_gpus_are_shared_out():
+@pytest.mark.parametrize(("asked", "threads"), [("1", "1"), ("3", "3"), ("16", "8"), ("", "8"), ("0", "1")])
+def test_a_run_has_no_more_threads_than_the_user_allows(monkeypatch, asked, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert local.slots(2, cores=16, gpus=[])[0] == {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+
+
+def test_cores_and_gpus_are_shared_out(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     shares = local.slots(3, cores=16, gpus=["4", "7"])
     assert [(s["OMP_NUM_THREADS"], s["CUDA_VISIBLE_DEVICES"]) for s in shares] == [("5", "4"), ("5", "7"), ("5", "4")]
     assert local.slots(4, cores=2, gpus=[])[0] == {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
