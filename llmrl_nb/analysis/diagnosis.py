@@ -79,7 +79,8 @@ def _replies(run: Run, lately: pd.Series) -> list[Finding]:
 
 
 def _learning(run: Run, metrics: pd.DataFrame, lately: pd.Series) -> Iterator[Finding]:
-    flat = metrics.reward_per_step.nunique() <= 1 and metrics.mean_return.nunique() <= 1
+    has_rewards = metrics.reward_per_step.count() or metrics.mean_return.count()  # cloning records neither
+    flat = has_rewards and metrics.reward_per_step.nunique() <= 1 and metrics.mean_return.nunique() <= 1
     if flat and not metrics.success_rate.any() and (metrics.mean_return.count() or run.finished):
         yield Finding(
             "no reward seen",
