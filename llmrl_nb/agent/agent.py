@@ -110,7 +110,8 @@ class Agent:
         self.temperature = temperature
         self.marker = marker.strip()
         self.thought_words = thought_words
-        self.thought_prefill = (thought_prefill or "").strip(" ") or None  # the reply brings its own space
+        trimmed_prefill = (thought_prefill or "").strip(" ")  # the reply brings its own space
+        self.thought_prefill = trimmed_prefill or None
         self.reminder = reminder
         self.narrowing: dict[str, Any] = {}  # top_k and top_p, which only an evaluation sets
         self.has_token_limit = max_new_tokens is not None

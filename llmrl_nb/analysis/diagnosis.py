@@ -79,9 +79,9 @@ def _replies(run: Run, lately: pd.Series) -> list[Finding]:
 
 
 def _learning(run: Run, metrics: pd.DataFrame, lately: pd.Series) -> Iterator[Finding]:
-    has_rewards = metrics.reward_per_step.count() or metrics.mean_return.count()  # cloning records neither
-    flat = has_rewards and metrics.reward_per_step.nunique() <= 1 and metrics.mean_return.nunique() <= 1
-    if flat and not metrics.success_rate.any() and (metrics.mean_return.count() or run.finished):
+    distinct_rewards = max(metrics.reward_per_step.nunique(), metrics.mean_return.nunique())
+    is_flat = distinct_rewards == 1  # it is 0 in cloning, which records no rewards
+    if is_flat and not metrics.success_rate.any() and (metrics.mean_return.count() or run.finished):
         yield Finding(
             "no reward seen",
             f"In {metrics.steps.sum():,.0f} steps no episode succeeded, and the reward never changed.",
