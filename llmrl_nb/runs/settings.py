@@ -6,6 +6,7 @@ from typing import Any
 SECTIONS = ("task", "agent", "algorithm", "train")  # the parts of config.json that decide a run's result
 # Settings that an older run may lack, with the values under which it ran. A missing None needs no entry.
 ADDED: dict[str, Any] = {
+    "task.random_rewards": False,
     "agent.marker": "Action:",
     "algorithm.length_cost": 0.0,
     "algorithm.per": "step",

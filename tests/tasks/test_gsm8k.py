@@ -213,3 +213,28 @@ def test_a_line_at_a_time_ends_at_the_answer_and_not_at_a_heading():
         assert not game.episode.done
         game.step(Turn(game.episode.observation, line))
     assert game.episode.success
+
+
+def rewards_for(task, seed, replies):
+    env = task.make_env()
+    rewards = []
+    for reply in replies:
+        env.reset(seed=seed)
+        rewards.append(env.step(reply.format(answer=env.problem.answer))[1])
+    return rewards
+
+
+@pytest.mark.parametrize("ending", ["The answer is: {answer}", "The answer is: -12345"])
+def test_random_rewards_pay_half_of_a_groups_replies_whether_right_or_wrong(ending):
+    task = rl.make_task("gsm8k", problems="practice", random_rewards=True)
+    replies = [f"Try {number}. {ending}" for number in range(400)]
+    rewards = rewards_for(task, 8, replies)
+    assert stats.binomtest(int(sum(rewards)), len(rewards), p=0.5).pvalue > 0.001
+    assert rewards == rewards_for(task, 8, replies)  # so a resumed run is paid the same
+    assert rewards != rewards_for(task, 10, replies)  # and no wording is lucky on every problem
+
+
+def test_random_rewards_leave_evaluation_graded():
+    task = rl.make_task("gsm8k", problems="practice", random_rewards=True)
+    assert rl.evaluate(Teacher(1.0), task, 40).success_rate == 1
+    assert not any(rewards_for(task, 9, [f"Try {number}. The answer is: -12345" for number in range(40)]))

@@ -13,6 +13,7 @@ import numpy as np
 from llmrl_nb.checks import as_flag, check_count, check_name
 from llmrl_nb.course_files import home
 from llmrl_nb.episodes import Episode
+from llmrl_nb.seeds import uniform
 from llmrl_nb.tasks.base import WritingTask
 from llmrl_nb.tasks.gsm8k import calculator, sources
 from llmrl_nb.tasks.gsm8k.grading import is_correct, is_marked
@@ -38,6 +39,7 @@ class GSM8K(WritingTask):
     calculator: bool = False
     lines_left: int | None = None
     most_lines: int | None = None
+    random_rewards: bool = False
 
     def __init__(self, **options: Any) -> None:
         stepwise = as_flag("stepwise", options.get("stepwise"))
@@ -165,6 +167,7 @@ class Sheet(gymnasium.Env[Any, Any]):
             "number": (seed or 0) // 2 % len(task.pool if training else task.scored),
         }
         self.problem, self.own, self.steps = task.problem(self.seen), "", 0
+        self.start_seed = seed
         given = task.lines(self.problem)[: -1 - task.lines_left] if task.lines_left else []
         self.seen |= {"question": self.problem.question, "written": "".join(given), "capped": False}
         return self.seen, {}
@@ -175,10 +178,11 @@ class Sheet(gymnasium.Env[Any, Any]):
         done = not self.task.stepwise or "\n" not in action or is_marked(self.own)
         capped = not done and self.steps >= self.task.max_steps
         self.seen = self.seen | {"written": self.seen["written"] + action, "capped": capped}
-        return (
-            self.seen,
-            float((done or capped) and is_correct(self.own, self.problem.answer)),
-            done or capped,
-            False,
-            {},
-        )
+        has_ended = done or capped
+        return self.seen, float(has_ended and self._is_paid()), has_ended, False, {}
+
+    def _is_paid(self) -> bool:
+        if self.task.random_rewards and self.seen["training"]:
+            # A group's episodes share their seed, so it is the reply that gives each a toss of its own.
+            return uniform("random reward", self.start_seed, self.own) < 0.5
+        return is_correct(self.own, self.problem.answer)
