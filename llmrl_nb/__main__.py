@@ -66,6 +66,7 @@ def sweep(arguments: argparse.Namespace) -> int:
     failed = run_sweep(
         arguments.file,
         folder,
+        arms=arguments.arms,
         parallel=arguments.parallel,
         dry_run=arguments.dry_run,
         on_slurm=arguments.slurm,
@@ -118,6 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
     command = commands.add_parser("sweep", help="run a notebook for every arm and grid point of a sweep file")
     command.add_argument("file", type=Path)
     command.add_argument("--out", type=Path, help="where the runs go (default: runs/ and the file's name)")
+    command.add_argument("--arms", nargs="+", default=(), metavar="ARM", help="run these arms alone")
     command.add_argument("--parallel", type=int, help="how many run at once")
     command.add_argument("--dry-run", action="store_true", help="check the file and list what would run")
     command.add_argument("--slurm", action="store_true", help="submit the runs as SLURM jobs, and wait for them")

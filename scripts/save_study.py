@@ -21,6 +21,7 @@ def main(source: Path, arms: list[str]) -> None:
         for record in (path.relative_to(source / cell) for each in patterns for path in (source / cell).glob(each)):
             (target / cell / record).parent.mkdir(parents=True, exist_ok=True)
             text = (source / cell / record).read_text(encoding="utf-8")
+            text = text.replace(f"{source.absolute().as_posix()}/", f"data/runs/{source.name}/")
             text = re.sub(r'"[^"]*/(data/runs/)', r'"\1', text)  # another saved run goes by its path in the course
             (target / cell / record).write_text(text, encoding="utf-8", newline="\n")
         if cell.parts[0] in arms:

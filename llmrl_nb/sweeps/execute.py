@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import papermill
 import psutil
@@ -13,6 +14,7 @@ import psutil
 from llmrl_nb.runs.files import read_json
 
 POLL_SECONDS = 0.1
+SWEEP_FOLDER = "{out}"  # in train.start_from, so that an arm can start from another, wherever the sweep is run
 
 
 def die_with(sweep_pid: int) -> None:
@@ -27,9 +29,18 @@ def die_with(sweep_pid: int) -> None:
     os._exit(1)
 
 
+def parameters_for(folder: Path) -> dict[str, Any]:
+    """What the notebook is given, for the cell in `folder`, which is SWEEP/ARM/RUN."""
+    parameters = read_json(folder / "cell.json")["parameters"]
+    overrides = parameters.get("overrides") or {}
+    if start_from := overrides.get("train.start_from"):
+        overrides["train.start_from"] = start_from.replace(SWEEP_FOLDER, str(folder.parents[1]))
+    return {**parameters, "run_dir": str(folder)}
+
+
 def main(notebook: str, folder: str, sweep_pid: str | None = None) -> None:
     threading.Thread(target=die_with, args=(int(sweep_pid or os.getppid()),), daemon=True).start()
-    parameters = read_json(Path(folder, "cell.json"))["parameters"] | {"run_dir": folder}
+    parameters = parameters_for(Path(folder))
     # papermill reads braces in a path as a template.
     source, output = (
         str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, Path(folder, "notebook.ipynb"))

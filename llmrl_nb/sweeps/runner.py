@@ -2,13 +2,14 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from llmrl_nb.checks import check_count
+from llmrl_nb.checks import check_count, check_name
 from llmrl_nb.display.kernel import kernel
 from llmrl_nb.runs.folder import locked
 from llmrl_nb.sweeps import local, slurm
@@ -23,14 +24,18 @@ def run_sweep(
     dry_run: bool = False,
     on_slurm: bool = False,
     extra: dict[str, Any] | None = None,
+    arms: Sequence[str] = (),
 ) -> int:
-    """Run every cell of the sweep under `folder`, and return how many failed."""
+    """Run the sweep's cells under `folder`, and return how many failed. With `arms`, the others are left alone."""
     check_count("parallel", 1 if parallel is None else parallel)
     plan = read_plan(file, folder, extra)
-    left = [cell for cell in plan.cells if not cell.finished()]
+    for arm in arms:
+        check_name("arm", arm, list(dict.fromkeys(cell.arm for cell in plan.cells)))
+    cells = [cell for cell in plan.cells if cell.arm in arms or not arms]
+    left = [cell for cell in cells if not cell.finished()]
     for cell in {cell.arm: cell for cell in left}.values():
         cell.check_against_other_seeds()
-    print(f"{len(plan.cells)} runs: {len(plan.cells) - len(left)} finished, {len(left)} to run", flush=True)
+    print(f"{len(cells)} runs: {len(cells) - len(left)} finished, {len(left)} to run", flush=True)
     if dry_run:
         for cell in left:
             print("resume" if cell.folder.exists() else "start ", cell.name, json.dumps(cell.parameters))

@@ -12,7 +12,8 @@ from helpers import ROOT
 
 import llmrl_nb as rl
 from llmrl_nb.__main__ import main
-from llmrl_nb.sweeps import local, slurm
+from llmrl_nb.runs.files import write_json
+from llmrl_nb.sweeps import execute, local, slurm
 from llmrl_nb.sweeps.plan import read_plan
 
 CLEAN = """notebook: 02_blackjack
@@ -166,6 +167,24 @@ def test_an_edited_notebook_is_not_pooled_with_its_old_runs(toy, capsys):
     assert sweep([0], "--accept-changes") == 0
     record = json.loads(Path("my {runs}/toy/seed=0/cell.json").read_text(encoding="utf-8"))
     assert record["changes"] == ["the code of toy.ipynb has changed"]
+
+
+def test_only_the_named_arms_are_run(capsys):
+    plan("notebook: 02_blackjack\narms: {first: , second: , third: }")
+    assert main(["sweep", "sweep.yaml", "--dry-run", "--arms", "third", "first"]) == 0
+    assert re.findall(r"start +(\w+)/", capsys.readouterr().out) == ["first", "third"]
+    assert main(["sweep", "sweep.yaml", "--arms", "secnod"]) == 2
+    assert "Did you mean 'second'" in capsys.readouterr().err
+    assert not Path("runs").exists()
+
+
+def test_an_arm_can_start_from_another_wherever_the_sweep_is_run():
+    text = 'notebook: 02_blackjack\narms: {first: , second: {train.start_from: "{out}/first/run/main"}}'
+    first, second = plan(text).cells
+    second.folder.mkdir(parents=True)
+    write_json(second.folder / "cell.json", {"parameters": second.parameters})
+    given = execute.parameters_for(second.folder)
+    assert Path(given["overrides"]["train.start_from"]) == first.folder / "main"
 
 
 @pytest.mark.slow
