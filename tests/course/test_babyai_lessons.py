@@ -67,3 +67,25 @@ def test_the_buttons_play_an_episode_and_then_another():
 def test_the_shipped_agent_still_plays():
     run = rl.load_run(ROOT / "data/runs/babyai_distractors/ppo/seed=0/main")
     assert rl.evaluate(run.load_agent(dtype="float32"), run.load_task(), 12).mean_return > 0.55
+
+
+def settings_of_arms(study):
+    cells = read_plan(ROOT / f"data/sweeps/{study}.yaml", Path("out")).cells
+    return {cell.arm: resolve(cell.notebook.stem, cell.parameters) for cell in cells if cell.parameters["seed"] == 0}
+
+
+def test_the_two_ppo_learners_of_the_mixed_task_follow_one_curriculum():
+    language_model = settings_of_arms("babyai_mixed")["ppo"]
+    symbolic = settings_of_arms("babyai_mixed_baselines")["symbolic_ppo"]
+    assert language_model.task == symbolic.task
+    assert language_model.train["curriculum"] == symbolic.train["curriculum"] != []
+    assert language_model.train["updates"] == symbolic.train["updates"]
+
+
+def test_granites_two_arms_differ_only_in_how_they_reply():
+    reason, direct = settings_of_arms("reasoning_granite").values()
+    assert (reason.task, reason.algorithm, reason.train) == (direct.task, direct.algorithm, direct.train)
+    differing = {name for name in reason.agent if reason.agent[name] != direct.agent.get(name)}
+    assert differing == {"mode", "instruction", "thought_prefill", "max_new_tokens"}
+    assert reason.train["updates"] * reason.algorithm.episodes * reason.algorithm.horizon == 3000
+    assert reason.train["warm_start"] == 0
