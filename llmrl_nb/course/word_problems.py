@@ -1,6 +1,7 @@
 """Lesson 06's bookkeeping: a problem of the reader's own, and what the saved study shows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,10 @@ from llmrl_nb.tasks.gsm8k.problems import Problem
 from llmrl_nb.tasks.gsm8k.sources import Splits
 
 Score = Mapping[str, Any]  # an evaluation's summary
+CONTROLS = {  # the arms of gsm8k_controls.yaml
+    "random_rewards": "trained with random rewards, sampled",
+    "untrained_cooler": "untrained, at temperature 0.7",
+}
 
 
 def one_problem(task: GSM8K, question: str, answer: float) -> GSM8K:
@@ -47,10 +52,16 @@ def verdict(low: float, high: float) -> str:
 
 
 def plot_training(run: Run) -> Plot:
-    metrics = run.metrics.set_index("update")
+    return _plot([run], ["mean_reward", "tied_groups", "tokens_per_reply", "cut_off_rate"])
+
+
+def _plot(legs: Sequence[Run], columns: list[str]) -> Plot:
+    """Several runs are drawn end to end, as one training."""
+    metrics = pd.concat([leg.metrics for leg in legs], ignore_index=True)
+    metrics.index += 1  # the first update is number 1
     metrics["tokens_per_reply"] = metrics["reply_tokens"] / metrics["steps"]
     metrics = metrics.rename(columns={"mean_return": "mean_reward", "zero_advantage": "tied_groups"})
-    return plot_metrics(metrics[["mean_reward", "tied_groups", "tokens_per_reply", "cut_off_rate"]], baselines={})
+    return plot_metrics(metrics[columns], baselines={})
 
 
 class Study:
@@ -58,36 +69,15 @@ class Study:
 
     def __init__(self, folder: Path) -> None:
         self.run = Run(folder / "trained/seed=0/main")
-        summary = self.run.summary or {}
-        self.untrained: Score = summary["before"]
-        self.trained: Score = summary["after"]
-        self.greedy: Score = (Run(folder / "untrained_greedy/seed=0/main").summary or {})["before"]
+        self.untrained = _score(self.run, "before")
+        self.trained = _score(self.run, "after")
+        self.greedy = _score(Run(folder / "untrained_greedy/seed=0/main"), "before")
 
     def table(self) -> pd.DataFrame:
-        scores = {
-            "untrained, sampled": self.untrained,
-            "trained, sampled": self.trained,
-            "untrained, greedy": self.greedy,
-        }
-        rows = {
-            name: {
-                "solved": f"{score['success_rate']:.1%}",
-                "points above the first row": "" if score is self.untrained else _points(self.untrained, score),
-                "replies that ended in time": f"{score['finished_rate']:.1%}",
-            }
-            for name, score in scores.items()
-        }
-        return pd.DataFrame.from_dict(rows, orient="index")
+        return _table(self.untrained, {"trained, sampled": self.trained, "untrained, greedy": self.greedy})
 
     def conclusion(self) -> str:
-        difference = _points(self.greedy, self.trained)
-        lead = f"Against the untrained model's greedy score, the trained model is at {difference} points."
-        low, high = split_gain(self.greedy, self.trained)[["low", "high"]].iloc[0]
-        if low > 0:
-            return f"{lead}\nIt is clearly ahead, which greedy decoding alone cannot explain."
-        if high < 0:
-            return f"{lead}\nIt is clearly behind, so sharpening could explain all that it gained."
-        return f"{lead}\nIt is not clearly ahead, so sharpening could explain all that it gained."
+        return _against_greedy(self.trained, self.greedy)
 
     def untrained_and_trained(self, agent: Agent) -> dict[str, Agent]:
         """Both share `agent`'s model. There is no trained one unless that is the study's."""
@@ -98,6 +88,55 @@ class Study:
         untrained, trained = Agent(agent.model, **settings), Agent(agent.model, **settings)
         trained.model.load(self.run.checkpoints[-1])
         return {"untrained": untrained, "trained": trained}
+
+
+class LongStudy:
+    """The longer training, which is made of legs, and its controls. All are scored on the problems of `short`."""
+
+    def __init__(self, folder: Path, controls: Path, short: Study) -> None:
+        self.short = short
+        self.legs = [Run(path) for path in sorted(folder.glob("leg_*/run/main"))]
+        self.after_legs = [_score(Run(path), "after") for path in sorted(folder.glob("after_leg_*/run/main"))]
+        self.controls = {path.parents[1].name: _score(Run(path), "after") for path in controls.glob("*/run/main")}
+
+    def plot(self) -> Plot:
+        return _plot(self.legs, ["mean_reward", "entropy", "tokens_per_reply", "cut_off_rate"])
+
+    def table(self) -> pd.DataFrame:
+        replies_so_far = accumulate(leg.metrics["episodes"].sum() for leg in self.legs)
+        trained = zip(replies_so_far, self.after_legs, strict=True)
+        scores = {f"trained on {replies:,} replies, sampled": score for replies, score in trained}
+        scores |= {title: self.controls[arm] for arm, title in CONTROLS.items() if arm in self.controls}
+        return _table(self.short.untrained, scores | {"untrained, greedy": self.short.greedy})
+
+    def conclusion(self) -> str:
+        return _against_greedy(self.after_legs[-1], self.short.greedy)
+
+
+def _score(run: Run, when: str) -> Score:
+    return dict((run.summary or {})[when])
+
+
+def _table(untrained: Score, others: Mapping[str, Score]) -> pd.DataFrame:
+    rows = {
+        name: {
+            "solved": f"{score['success_rate']:.1%}",
+            "points above the first row": "" if score is untrained else _points(untrained, score),
+            "replies that ended in time": f"{score['finished_rate']:.1%}",
+        }
+        for name, score in {"untrained, sampled": untrained, **others}.items()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _against_greedy(trained: Score, greedy: Score) -> str:
+    lead = f"Against the untrained model's greedy score, the trained model is at {_points(greedy, trained)} points."
+    low, high = split_gain(greedy, trained)[["low", "high"]].iloc[0]
+    if low > 0:
+        return f"{lead}\nIt is clearly ahead, which greedy decoding alone cannot explain."
+    if high < 0:
+        return f"{lead}\nIt is clearly behind, so sharpening could explain all that it gained."
+    return f"{lead}\nIt is not clearly ahead, so sharpening could explain all that it gained."
 
 
 def _points(first: Score, second: Score) -> str:
