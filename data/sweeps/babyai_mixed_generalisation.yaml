@@ -1,0 +1,14 @@
+# The generalisation tests on the agent of babyai_mixed.yaml, whose own final score is that of the unchanged task.
+# Run it from the course's own folder, where the path below starts.
+notebook: 04_babyai_generalization
+parameters: {agent_run: data/runs/babyai_mixed/ppo/seed=0/main, updates: 0, train.eval_episodes: 100}
+arms:
+  composition: {test: composition}
+  invented_words: {test: invented_words}
+  synonym_actions: {test: synonym_actions}
+  new_nouns: {test: new_nouns}
+  unseen_pairs: {test: unseen_pairs}
+  new_adjectives: {test: new_adjectives}
+  french: {test: french}
+grid:
+  seed: 0
