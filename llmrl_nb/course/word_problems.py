@@ -77,7 +77,14 @@ class Study:
         return _table(self.untrained, {"trained, sampled": self.trained, "untrained, greedy": self.greedy})
 
     def conclusion(self) -> str:
-        return _against_greedy(self.trained, self.greedy)
+        difference = _points(self.greedy, self.trained)
+        lead = f"Against the untrained model's greedy score, the trained model is at {difference} points."
+        low, high = split_gain(self.greedy, self.trained)[["low", "high"]].iloc[0]
+        if low > 0:
+            return f"{lead}\nIt is clearly ahead, which greedy decoding alone cannot explain."
+        if high < 0:
+            return f"{lead}\nIt is clearly behind, so sharpening could explain all that it gained."
+        return f"{lead}\nIt is not clearly ahead, so sharpening could explain all that it gained."
 
     def untrained_and_trained(self, agent: Agent) -> dict[str, Agent]:
         """Both share `agent`'s model. There is no trained one unless that is the study's."""
@@ -109,9 +116,6 @@ class LongStudy:
         scores |= {title: self.controls[arm] for arm, title in CONTROLS.items() if arm in self.controls}
         return _table(self.short.untrained, scores | {"untrained, greedy": self.short.greedy})
 
-    def conclusion(self) -> str:
-        return _against_greedy(self.after_legs[-1], self.short.greedy)
-
 
 def _score(run: Run, when: str) -> Score:
     return dict((run.summary or {})[when])
@@ -127,16 +131,6 @@ def _table(untrained: Score, others: Mapping[str, Score]) -> pd.DataFrame:
         for name, score in {"untrained, sampled": untrained, **others}.items()
     }
     return pd.DataFrame.from_dict(rows, orient="index")
-
-
-def _against_greedy(trained: Score, greedy: Score) -> str:
-    lead = f"Against the untrained model's greedy score, the trained model is at {_points(greedy, trained)} points."
-    low, high = split_gain(greedy, trained)[["low", "high"]].iloc[0]
-    if low > 0:
-        return f"{lead}\nIt is clearly ahead, which greedy decoding alone cannot explain."
-    if high < 0:
-        return f"{lead}\nIt is clearly behind, so sharpening could explain all that it gained."
-    return f"{lead}\nIt is not clearly ahead, so sharpening could explain all that it gained."
 
 
 def _points(first: Score, second: Score) -> str:

@@ -3,7 +3,8 @@
 import pytest
 from helpers import ROOT
 
-from llmrl_nb.course.word_problems import Study
+import llmrl_nb as rl
+from llmrl_nb.course.word_problems import LongStudy, Study
 
 
 @pytest.mark.parametrize(
@@ -19,3 +20,17 @@ def test_the_conclusion_follows_the_interval(trained, greedy, verdict):
     study = Study(ROOT / "data/runs/gsm8k_granite")
     study.trained, study.greedy = getattr(study, trained), getattr(study, greedy)
     assert verdict in study.conclusion()
+
+
+def test_the_longer_training_is_scored_on_the_lessons_problems_beside_its_controls():
+    short = Study(ROOT / "data/runs/gsm8k_granite")
+    longer = LongStudy(ROOT / "data/runs/gsm8k_long", ROOT / "data/runs/gsm8k_controls", short)
+    solved = longer.table()["solved"]
+    scored_arms = {
+        "trained on 2,048 replies, sampled": "gsm8k_long/after_leg_1",
+        "untrained, at temperature 0.7": "gsm8k_controls/untrained_cooler",
+    }
+    for row, arm in scored_arms.items():
+        score = rl.load_run(ROOT / "data/runs" / arm / "run/main").summary["after"]
+        assert score["numbers"] == short.untrained["numbers"]
+        assert solved[row] == f"{score['correct'].count('1') / 300:.1%}"
