@@ -20,16 +20,9 @@ arms:
     mode: reason
     agent.thought_prefill: "Thought:"
     agent.max_new_tokens: 36
-    agent.instruction: |-
-      The actions are: {actions}.
-      Reply in two lines:
-      Thought: <one short sentence on where the goal object is>
-      Action: <one action>
+    agent.instruction: "The actions are: {actions}.\nReply in two lines:\nThought: <one short sentence on where the goal object is>\nAction: <one action>"
   direct:
     mode: direct
-    agent.instruction: |-
-      The actions are: {actions}.
-      Reply in one line:
-      Action: <one action>
+    agent.instruction: "The actions are: {actions}.\nReply in one line:\nAction: <one action>"
 grid:
   seed: [0, 1, 2, 3, 4, 5]
