@@ -9,6 +9,5 @@ arms:
   new_nouns: {test: new_nouns}
   unseen_pairs: {test: unseen_pairs}
   new_adjectives: {test: new_adjectives}
-  french: {test: french}
 grid:
   seed: 0
