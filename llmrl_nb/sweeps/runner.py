@@ -29,9 +29,11 @@ def run_sweep(
     """Run the sweep's cells under `folder`, and return how many failed. With `arms`, the others are left alone."""
     check_count("parallel", 1 if parallel is None else parallel)
     plan = read_plan(file, folder, extra)
+    all_arms = list(dict.fromkeys(cell.arm for cell in plan.cells))
     for arm in arms:
-        check_name("arm", arm, list(dict.fromkeys(cell.arm for cell in plan.cells)))
-    cells = [cell for cell in plan.cells if cell.arm in arms or not arms]
+        check_name("arm", arm, all_arms)
+    chosen_arms = set(arms or all_arms)
+    cells = [cell for cell in plan.cells if cell.arm in chosen_arms]
     left = [cell for cell in cells if not cell.finished()]
     for cell in {cell.arm: cell for cell in left}.values():
         cell.check_against_other_seeds()

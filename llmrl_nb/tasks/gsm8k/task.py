@@ -19,6 +19,7 @@ from llmrl_nb.tasks.gsm8k import calculator, sources
 from llmrl_nb.tasks.gsm8k.grading import is_correct, is_marked
 from llmrl_nb.tasks.gsm8k.problems import Problem
 
+RANDOM_REWARD_CHANCE = 0.5
 PRACTICE = (
     "THESE ARE GENERATED PRACTICE PROBLEMS, NOT GSM8K. They are far easier, and no score on them is a GSM8K score."
 )
@@ -166,7 +167,9 @@ class Sheet(gymnasium.Env[Any, Any]):
             "training": training,
             "number": (seed or 0) // 2 % len(task.pool if training else task.scored),
         }
-        self.problem, self.own, self.steps = task.problem(self.seen), "", 0
+        self.problem = task.problem(self.seen)
+        self.agents_text = ""  # without any lines that it was given
+        self.steps = 0
         self.start_seed = seed
         given = task.lines(self.problem)[: -1 - task.lines_left] if task.lines_left else []
         self.seen |= {"question": self.problem.question, "written": "".join(given), "capped": False}
@@ -174,8 +177,9 @@ class Sheet(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Only what the agent wrote is graded. A line with no newline is the end of its turn."""
-        self.own, self.steps = self.own + action, self.steps + 1
-        done = not self.task.stepwise or "\n" not in action or is_marked(self.own)
+        self.agents_text += action
+        self.steps += 1
+        done = not self.task.stepwise or "\n" not in action or is_marked(self.agents_text)
         capped = not done and self.steps >= self.task.max_steps
         self.seen = self.seen | {"written": self.seen["written"] + action, "capped": capped}
         has_ended = done or capped
@@ -184,5 +188,5 @@ class Sheet(gymnasium.Env[Any, Any]):
     def _is_paid(self) -> bool:
         if self.task.random_rewards and self.seen["training"]:
             # A group's episodes share their seed, so it is the reply that gives each a toss of its own.
-            return uniform("random reward", self.start_seed, self.own) < 0.5
-        return is_correct(self.own, self.problem.answer)
+            return uniform("random reward", self.start_seed, self.agents_text) < RANDOM_REWARD_CHANCE
+        return is_correct(self.agents_text, self.problem.answer)
