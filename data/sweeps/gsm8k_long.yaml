@@ -1,4 +1,4 @@
-# A longer training on GSM8K than lesson 06's, cut into legs of 2,048 replies.
+# A longer training on GSM8K than lesson 06's, cut into legs of at most 90 minutes of one core.
 # A leg starts from the adapter of the leg before, and has a seed of its own, so that it draws other problems.
 # Each `after` arm scores a leg's adapter on the 300 validation problems of gsm8k_granite.yaml.
 notebook: 06_gsm8k
@@ -12,4 +12,12 @@ parameters:
 arms:
   leg_1: {updates: 32, train.eval_episodes: 2}
   after_leg_1: {updates: 0, train.start_from: "{out}/leg_1/run/main"}
+  leg_2:  # on problems of any length, and a reply that runs into the token limit is punished
+    seed: 1
+    updates: 24
+    task.most_lines: null
+    algorithm.cut_off_penalty: 0.5
+    train.eval_episodes: 2
+    train.start_from: "{out}/leg_1/run/main"
+  after_leg_2: {updates: 0, train.start_from: "{out}/leg_2/run/main"}
 parallel: 1  # each arm needs one of those above it
