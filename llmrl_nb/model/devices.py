@@ -40,7 +40,9 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
 def cache_bytes(network: Any) -> int:
     """The most memory for the prefix cache. A larger model needs more for as many replies."""
     if network.device.type == "cuda":
-        return torch.cuda.get_device_properties(network.device).total_memory // 8
+        card_bytes = torch.cuda.get_device_properties(network.device).total_memory
+        allowed_share = torch.cuda.get_per_process_memory_fraction(network.device)
+        return int(card_bytes * allowed_share) // 8
     return 2**30 if network.num_parameters() * network.dtype.itemsize < 2**30 else 3 * 2**30
 
 

@@ -23,6 +23,7 @@ WHEELS = ("gymnasium", "minigrid", "pygame-ce", "farama-notifications", "cloudpi
 # Hidden size, blocks, query heads, key heads, MLP size and vocabulary: those of Qwen2.5, and a toy for the tests.
 SHAPES = {
     "0.5B": (896, 24, 14, 2, 4864, 151936),
+    "1.5B": (1536, 28, 12, 2, 8960, 151936),
     "3B": (2048, 36, 16, 2, 11008, 151936),
     "tiny": (32, 3, 4, 2, 64, 512),
 }
@@ -47,20 +48,24 @@ def use_wheels(folder, scratch):
     sys.path.append(str(scratch / "site"))
 
 
+def sizes_of(shape):
+    width, blocks, heads, key_heads, inner, vocabulary = SHAPES[shape]
+    sizes = {"hidden_size": width, "num_hidden_layers": blocks, "intermediate_size": inner, "vocab_size": vocabulary}
+    return sizes | {"num_attention_heads": heads, "num_key_value_heads": key_heads}
+
+
 def build_model(folder, shape, device):
     import torch
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
-    width, blocks, heads, key_heads, inner, vocabulary = SHAPES[shape]
-    words = ["<unk>", "<end>", "stick", "hit", *map(str, range(vocabulary - 4))]
+    sizes = sizes_of(shape)
+    words = ["<unk>", "<end>", "stick", "hit", *map(str, range(sizes["vocab_size"] - 4))]
     tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, unk_token="<unk>"))
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.WhitespaceSplit(), decoders.WordPiece(cleanup=False)
     template = "{% for m in messages %}{{ m.content }} <end> {% endfor %}"
     special = {"eos_token": "<end>", "pad_token": "<unk>"}
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, chat_template=template, **special).save_pretrained(folder)
-    sizes = {"hidden_size": width, "num_hidden_layers": blocks, "intermediate_size": inner, "vocab_size": vocabulary}
-    sizes |= {"num_attention_heads": heads, "num_key_value_heads": key_heads}
     torch.manual_seed(0)
     with torch.device(device):
         config = LlamaConfig(**sizes, tie_word_embeddings=True, eos_token_id=1)
