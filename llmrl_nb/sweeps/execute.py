@@ -12,6 +12,8 @@ import papermill
 import psutil
 
 from llmrl_nb.runs.files import read_json
+from llmrl_nb.runs.folder import holds_run
+from llmrl_nb.runs.run import Run
 
 POLL_SECONDS = 0.1
 SWEEP_FOLDER = "{out}"  # in train.start_from, so that an arm can start from another, wherever the sweep is run
@@ -33,9 +35,17 @@ def parameters_for(folder: Path) -> dict[str, Any]:
     """What the notebook is given, for the cell in `folder`, which is SWEEP/ARM/RUN."""
     parameters = read_json(folder / "cell.json")["parameters"]
     overrides = parameters.get("overrides") or {}
-    if start_from := overrides.get("train.start_from"):
-        overrides["train.start_from"] = start_from.replace(SWEEP_FOLDER, str(folder.parents[1]))
+    if SWEEP_FOLDER in (overrides.get("train.start_from") or ""):
+        overrides["train.start_from"] = _other_arm(overrides["train.start_from"], folder.parents[1])
     return {**parameters, "run_dir": str(folder)}
+
+
+def _other_arm(start_from: str, sweep_folder: Path) -> str:
+    """An arm that broke off has weights too, and starting from those would give a wrong result without a word."""
+    path = Path(start_from.replace(SWEEP_FOLDER, str(sweep_folder)))
+    if holds_run(path) and not Run(path).finished:
+        sys.exit(f"This arm starts from {path}, which has not finished. Let that arm finish, and run the sweep again.")
+    return str(path)
 
 
 def main(notebook: str, folder: str, sweep_pid: str | None = None) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import nbformat
 import psutil
 import pytest
-from helpers import ROOT
+from helpers import ROOT, Lamp, stopping_at
 
 import llmrl_nb as rl
 from llmrl_nb.__main__ import main
@@ -178,13 +178,31 @@ def test_only_the_named_arms_are_run(capsys):
     assert not Path("runs").exists()
 
 
-def test_an_arm_can_start_from_another_wherever_the_sweep_is_run():
+def two_legs():
     text = 'notebook: 02_blackjack\narms: {first: , second: {train.start_from: "{out}/first/run/main"}}'
     first, second = plan(text).cells
     second.folder.mkdir(parents=True)
-    write_json(second.folder / "cell.json", {"parameters": second.parameters})
+    write_json(second.folder / "cell.json", {"parameters": second.parameters, "notebook": second.notebook.name})
+    return first, second
+
+
+def test_an_arm_can_start_from_another_wherever_the_sweep_is_run():
+    first, second = two_legs()
     given = execute.parameters_for(second.folder)
     assert Path(given["overrides"]["train.start_from"]) == first.folder / "main"
+
+
+def test_an_arm_does_not_start_from_one_that_broke_off(tiny):
+    first, second = two_legs()
+
+    def train_first():
+        rl.train(rl.Agent(tiny), Lamp(), rl.PPO(episodes=4), 2, run_dir=first.folder / "main", eval_episodes=2)
+
+    with stopping_at(1), pytest.raises(KeyboardInterrupt):
+        train_first()
+    assert "has not finished" in second.run({})
+    train_first()
+    assert execute.parameters_for(second.folder)["run_dir"] == str(second.folder)
 
 
 @pytest.mark.slow
