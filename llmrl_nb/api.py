@@ -47,6 +47,7 @@ def train(
     accept_changes: bool = False,
     eval_episodes: int = 100,
     eval_greedy: bool = False,
+    eval_samples: int = 1,
     warm_start: int = 0,
     teacher_skill: float = 0.0,
     afterthought: bool = False,
@@ -67,6 +68,7 @@ def train(
     `teacher_skill` and else acts at random. With `afterthought`, a thought is taught after the action. After it,
     RL moves only the adapter's top `rl_layers` blocks, which is faster.
 
+    The agent is scored before and after on `eval_episodes` starts, each played `eval_samples` times for pass@k.
     Every `validate_every` updates, the agent is scored on validation episodes, and the best checkpoint is kept.
     `curriculum` spends the first updates on other task options, as in [{"share": 0.3, "distractors": 0}].
     `start_from` is another run, a checkpoint or a Hub repository. `callbacks` are rl.Callback objects, or functions
@@ -82,6 +84,7 @@ def train(
             "rl_layers": rl_layers,
             "eval_episodes": eval_episodes,
             "eval_greedy": as_flag("eval_greedy", eval_greedy),
+            "eval_samples": eval_samples,
             "curriculum": curriculum or [],
             "warm_start": warm_start,
             "teacher_skill": teacher_skill,

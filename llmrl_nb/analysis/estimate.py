@@ -63,10 +63,11 @@ def estimate(agent: Agent, task: Task, algorithm: Algorithm, settings: dict[str,
 
 
 def _evaluations(settings: dict[str, Any]) -> int:
-    """One before the training, one after it, and each validation."""
+    """How many times `eval_episodes` are played: before the training, after it, and in each validation."""
     validate_every = settings.get("validate_every")
     validations = math.ceil(settings["updates"] / validate_every) if validate_every else 0
-    return 1 + bool(settings["updates"]) + validations
+    scorings = 2 if settings["updates"] else 1
+    return scorings * settings.get("eval_samples", 1) + validations
 
 
 def _random_update(task: Task, algorithm: Algorithm, update: int) -> Sequence[Episode]:

@@ -8,7 +8,7 @@ from llmrl_nb.runs.changes import STARTING_WEIGHTS
 from llmrl_nb.runs.files import read_json, write_json
 from llmrl_nb.runs.folder import holds_run
 from llmrl_nb.runs.run import Run
-from llmrl_nb.runs.settings import flat_settings
+from llmrl_nb.runs.settings import ADDED, flat_settings
 
 Arms = dict[str, dict[int, Run]]  # by name, then by seed
 SHOWN = "shown.json"  # if a folder has this, it lists the runs that count
@@ -35,8 +35,8 @@ def find_arms(folder: Path) -> tuple[Arms, list[str]]:
     all_settings = _comparable_settings(finished)
     if len(tasks := sorted({settings["task.name"] for settings in all_settings})) > 1:
         raise ValueError(f"{folder} holds runs on different tasks ({', '.join(tasks)}). Compare one task at a time.")
-    for key in ("train.eval_episodes", "train.eval_greedy"):
-        if len({settings[key] for settings in all_settings}) > 1:
+    for key in ("train.eval_episodes", "train.eval_greedy", "train.eval_samples"):
+        if len({settings.get(key, ADDED.get(key)) for settings in all_settings}) > 1:
             notes.append(f"The runs were not scored alike: {key} differs.")
 
     arms: Arms = {}
@@ -69,10 +69,12 @@ def _shown(root: Path, file_name: str) -> list[Path]:
 def _comparable_settings(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """Each run's settings but its seed, and the digests of its code and data wherever every run has them."""
     have_fingerprints = all(run.config["format"] > 1 and run.fingerprint for run in runs)
-    newest = {run.config["algorithm"]["name"]: run for run in sorted(runs, key=lambda run: run.config["format"])}
+    known: dict[str, dict[str, Any]] = {}  # by algorithm: every setting that any of its runs has, old or new
+    for run in sorted(runs, key=lambda run: run.config["format"]):
+        known.setdefault(run.config["algorithm"]["name"], {}).update(flat_settings(run.config))
     all_settings = []
     for run in runs:
-        settings = flat_settings(run.config, like=flat_settings(newest[run.config["algorithm"]["name"]].config))
+        settings = flat_settings(run.config, like=known[run.config["algorithm"]["name"]])
         settings = {name: value for name, value in settings.items() if not name.endswith(".seed")}
         if have_fingerprints and (fingerprint := run.fingerprint):
             if run.config["hardware"].get("automatic_dtype"):

@@ -32,6 +32,7 @@ def check_arguments(agent: Agent, task: Task, algorithm: Algorithm, settings: Ma
         raise TypeError("train takes an rl.Agent(...) and then a task, such as rl.make_task('blackjack').")
     check_is_task(task, "train")
     check_length(settings["updates"], settings["seed"], settings["eval_episodes"])
+    check_count("eval_samples", settings["eval_samples"])
     check_count("warm_start", settings["warm_start"], least=0)
     check_number("teacher_skill", settings["teacher_skill"], most=1)
     check_count("rl_layers", settings["rl_layers"], optional=True)

@@ -1,5 +1,6 @@
 """Writing a run's metrics, sample episodes and scores. Every process calls these methods, and the first writes."""
 
+import math
 import time
 import warnings
 from contextlib import suppress
@@ -100,14 +101,19 @@ class Recorder:
         return {"validation_return": result.mean_return, "validation_success": result.success_rate}
 
     def _evaluate(self, episode_files: list[str]) -> dict[str, Any]:
-        result = self._play(self.task, self.settings["seed"])
+        samples = self.settings.get("eval_samples", 1)  # a small learner's run, or an older one, has no such setting
+        result = self._play(self.task, self.settings["seed"], samples)
         for name in episode_files:
             self.keep_episodes(name, result.episodes[:SAMPLES])
-        return result.summary() | self.trainee.exact_scores(self.task)
+        summary = result.summary() | self.trainee.exact_scores(self.task)
+        if samples > 1 and not math.isnan(result.success_rate):
+            summary["pass_at"] = {str(k): result.pass_at(k) for k in range(1, samples + 1)}
+        return summary
 
-    def _play(self, task: Task, seed: int) -> Evaluation:
+    def _play(self, task: Task, seed: int, samples: int = 1) -> Evaluation:
         """As `rl.evaluate`, shared among the processes."""
         ranks, settings = self.trainee.ranks, self.settings
-        numbers = ranks.share(range(task.evaluation_size(settings["eval_episodes"])))
-        episodes = play(self.trainee.agent, task, evaluation_starts(task, seed, numbers), settings["eval_greedy"])
+        numbers = ranks.share(range(task.evaluation_size(settings["eval_episodes"]) * samples))
+        starts = evaluation_starts(task, seed, numbers, samples)
+        episodes = play(self.trainee.agent, task, starts, settings["eval_greedy"])
         return Evaluation(ranks.gather_episodes(episodes, task))

@@ -1,6 +1,7 @@
 """Each algorithm must really learn, in each mode, from the distribution that it sampled."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from helpers import Lamp, disturb, weights
 import llmrl_nb as rl
 from llmrl_nb.learning.variants import ALGORITHMS
 from llmrl_nb.rollout import play, starts
+from llmrl_nb.runs.arms import find_arms
+from llmrl_nb.runs.files import read_json, write_json
 from llmrl_nb.training.learner import Learner
 
 MODES = ("choose", "direct", "reason")
@@ -126,3 +129,26 @@ def test_a_non_finite_update_never_reaches_the_weights(tiny, poison):
     with pytest.raises(FloatingPointError, match="weights are intact"):
         rl.train(agent, Lamp(), Broken(whiten=False), 2, progress=False)
     assert torch.equal(weights(agent), start)
+
+
+def test_eval_samples_scores_a_run_as_evaluate_does_with_samples(tiny):
+    agent = rl.Agent(tiny)
+    run = rl.train(agent, Lamp(), rl.PPO(), updates=0, seed=3, eval_episodes=20, eval_samples=3)
+    score, direct = run.summary["after"], rl.evaluate(agent, Lamp(), episodes=20, seed=3, samples=3)
+    assert (score["episodes"], score["success_rate"]) == (60, direct.success_rate)
+    assert score["pass_at"] == {str(k): direct.pass_at(k) for k in (1, 2, 3)}
+    assert score["pass_at"]["1"] < score["pass_at"]["3"]
+    with pytest.raises(ValueError, match="eval_samples"):
+        rl.train(agent, Lamp(), rl.PPO(), eval_samples=0)
+
+
+@pytest.mark.parametrize("older_seed", [0, 1])
+def test_a_run_from_before_a_setting_was_added_is_pooled_with_newer_ones(tiny, older_seed):
+    for seed in (0, 1):
+        rl.train(rl.Agent(tiny, seed=seed), Lamp(), rl.PPO(episodes=4), 1, seed, run_dir=f"a/{seed}", eval_episodes=2)
+    path = Path(f"a/{older_seed}/config.json")
+    config = read_json(path)
+    del config["train"]["eval_samples"]
+    write_json(path, config)
+    arms, notes = find_arms(Path("a"))
+    assert (len(arms), notes) == (1, [])
