@@ -1,10 +1,13 @@
 """What lesson 06 says of its saved study."""
 
+from pathlib import Path
+
 import pytest
 from helpers import ROOT
 
 import llmrl_nb as rl
 from llmrl_nb.course.word_problems import LongStudy, Study
+from llmrl_nb.sweeps.plan import read_plan
 
 
 @pytest.mark.parametrize(
@@ -34,3 +37,15 @@ def test_the_longer_training_is_scored_on_the_lessons_problems_beside_its_contro
         score = rl.load_run(ROOT / "data/runs" / arm / "run/main").summary["after"]
         assert score["numbers"] == short.untrained["numbers"]
         assert solved[row] == f"{score['correct'].count('1') / 300:.1%}"
+
+
+def parameters_of(sweep, arm):
+    plan = read_plan(ROOT / "data/sweeps" / f"{sweep}.yaml", Path("out"))
+    return next(cell.parameters for cell in plan.cells if cell.arm == arm)
+
+
+def test_the_random_reward_control_trains_as_the_first_leg_does_but_for_its_rewards():
+    real, control = parameters_of("gsm8k_long", "leg_1"), parameters_of("gsm8k_controls", "random_rewards")
+    del real["overrides"]["train.eval_episodes"]  # a leg is scored by an arm of its own
+    assert control["overrides"].pop("task.random_rewards") is True
+    assert control == real
