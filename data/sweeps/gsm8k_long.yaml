@@ -20,4 +20,12 @@ arms:
     train.eval_episodes: 2
     train.start_from: "{out}/leg_1/run/main"
   after_leg_2: {updates: 0, train.start_from: "{out}/leg_2/run/main"}
+  leg_3:  # as the second
+    seed: 2
+    updates: 24
+    task.most_lines: null
+    algorithm.cut_off_penalty: 0.5
+    train.eval_episodes: 2
+    train.start_from: "{out}/leg_2/run/main"
+  after_leg_3: {updates: 0, train.start_from: "{out}/leg_3/run/main"}
 parallel: 1  # each arm needs one of those above it
