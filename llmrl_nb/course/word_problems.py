@@ -5,6 +5,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from torch import Tensor
 from llmrl_nb.agent import Agent
 from llmrl_nb.course.causes import split_gain
 from llmrl_nb.course.dashboards import plot_metrics
-from llmrl_nb.display.plots import Plot
+from llmrl_nb.display.plots import COLOURS, Plot, dress
 from llmrl_nb.rollout import Game, evaluation_starts
 from llmrl_nb.runs.run import Run
 from llmrl_nb.tasks import GSM8K
@@ -77,24 +78,7 @@ class Study:
         return _table(self.untrained, {"trained, sampled": self.trained, "untrained, greedy": self.greedy})
 
     def conclusion(self) -> str:
-        difference = _points(self.greedy, self.trained)
-        lead = f"Against the untrained model's greedy score, the trained model is at {difference} points."
-        low, high = split_gain(self.greedy, self.trained)[["low", "high"]].iloc[0]
-        if low > 0:
-            return f"{lead}\nIt is clearly ahead, which greedy decoding alone cannot explain."
-        if high < 0:
-            return f"{lead}\nIt is clearly behind, so sharpening could explain all that it gained."
-        return f"{lead}\nIt is not clearly ahead, so sharpening could explain all that it gained."
-
-    def untrained_and_trained(self, agent: Agent) -> dict[str, Agent]:
-        """Both share `agent`'s model. There is no trained one unless that is the study's."""
-        settings = {name: value for name, value in self.run.config["agent"].items() if name not in ("model", "dtype")}
-        if agent.model.name != self.run.config["agent"]["model"]:
-            print("The study's adapter does not fit this model, so only the untrained one is shown.")
-            return {"untrained": Agent(agent.model, "write")}
-        untrained, trained = Agent(agent.model, **settings), Agent(agent.model, **settings)
-        trained.model.load(self.run.checkpoints[-1])
-        return {"untrained": untrained, "trained": trained}
+        return _against_greedy(self.greedy, self.trained)
 
 
 class LongStudy:
@@ -103,18 +87,57 @@ class LongStudy:
     def __init__(self, folder: Path, controls: Path, short: Study) -> None:
         self.short = short
         self.legs = [Run(path) for path in sorted(folder.glob("leg_*/run/main"))]
-        self.after_legs = [_score(Run(path), "after") for path in sorted(folder.glob("after_leg_*/run/main"))]
+        replies_so_far = accumulate(int(leg.metrics["episodes"].sum()) for leg in self.legs)
+        scores = [_score(Run(path), "after") for path in sorted(folder.glob("after_leg_*/run/main"))]
+        self.score_after = dict(zip(replies_so_far, scores, strict=True))  # by the number of replies trained on
+        self.trained = scores[-1]
         self.controls = {path.parents[1].name: _score(Run(path), "after") for path in controls.glob("*/run/main")}
 
-    def plot(self) -> Plot:
+    def plot_training(self) -> Plot:
         return _plot(self.legs, ["mean_reward", "entropy", "tokens_per_reply", "cut_off_rate"])
 
+    def plot_validation(self) -> Plot:
+        """The share solved after each leg, with its 95% interval, beside the untrained model's greedy score."""
+        scores = {0: self.short.untrained} | self.score_after
+        shares = np.array([score["success_rate"] for score in scores.values()])
+        lows, highs = np.array([score["success_interval"] for score in scores.values()]).T
+        figure = Plot()
+        axes = figure.add_subplot()
+        axes.errorbar(
+            list(scores), shares, [shares - lows, highs - shares], fmt="o-", color=COLOURS[0], label="sampled"
+        )
+        greedy = {"untrained, greedy": self.short.greedy["success_rate"]}
+        dress(axes, "replies trained on", "validation problems solved", greedy)
+        return figure
+
     def table(self) -> pd.DataFrame:
-        replies_so_far = accumulate(leg.metrics["episodes"].sum() for leg in self.legs)
-        trained = zip(replies_so_far, self.after_legs, strict=True)
-        scores = {f"trained on {replies:,} replies, sampled": score for replies, score in trained}
+        scores = {f"trained on {replies:,} replies, sampled": score for replies, score in self.score_after.items()}
         scores |= {title: self.controls[arm] for arm, title in CONTROLS.items() if arm in self.controls}
         return _table(self.short.untrained, scores | {"untrained, greedy": self.short.greedy})
+
+    def conclusion(self) -> str:
+        return _against_greedy(self.short.greedy, self.trained)
+
+    def untrained_and_trained(self, agent: Agent) -> dict[str, Agent]:
+        """Both share `agent`'s model. There is no trained one unless that is the study's."""
+        last_leg = self.legs[-1]
+        settings = {name: value for name, value in last_leg.config["agent"].items() if name not in ("model", "dtype")}
+        if agent.model.name != last_leg.config["agent"]["model"]:
+            print("The study's adapter does not fit this model, so only the untrained one is shown.")
+            return {"untrained": Agent(agent.model, "write")}
+        untrained, trained = Agent(agent.model, **settings), Agent(agent.model, **settings)
+        trained.model.load(last_leg.checkpoints[-1])
+        return {"untrained": untrained, "trained": trained}
+
+
+def _against_greedy(greedy: Score, trained: Score) -> str:
+    lead = f"Against the untrained model's greedy score, the trained model is at {_points(greedy, trained)} points."
+    low, high = split_gain(greedy, trained)[["low", "high"]].iloc[0]
+    if low > 0:
+        return f"{lead}\nIt is clearly ahead, which greedy decoding alone cannot explain."
+    if high < 0:
+        return f"{lead}\nIt is clearly behind, so sharpening could explain all that it gained."
+    return f"{lead}\nIt is not clearly ahead, so sharpening could explain all that it gained."
 
 
 def _score(run: Run, when: str) -> Score:

@@ -1,11 +1,13 @@
 """What lesson 06 says of its saved study."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from helpers import ROOT
 
 import llmrl_nb as rl
+from llmrl_nb.course.causes import split_gain
 from llmrl_nb.course.word_problems import LongStudy, Study
 from llmrl_nb.sweeps.plan import read_plan
 
@@ -25,18 +27,48 @@ def test_the_conclusion_follows_the_interval(trained, greedy, verdict):
     assert verdict in study.conclusion()
 
 
-def test_the_longer_training_is_scored_on_the_lessons_problems_beside_its_controls():
+@pytest.fixture
+def longer():
     short = Study(ROOT / "data/runs/gsm8k_granite")
-    longer = LongStudy(ROOT / "data/runs/gsm8k_long", ROOT / "data/runs/gsm8k_controls", short)
+    return LongStudy(ROOT / "data/runs/gsm8k_long", ROOT / "data/runs/gsm8k_controls", short)
+
+
+def test_the_longer_training_is_scored_on_the_lessons_problems_beside_its_controls(longer):
     solved = longer.table()["solved"]
     scored_arms = {
         "trained on 2,048 replies, sampled": "gsm8k_long/after_leg_1",
+        "trained on 3,584 replies, sampled": "gsm8k_long/after_leg_2",
         "untrained, at temperature 0.7": "gsm8k_controls/untrained_cooler",
     }
     for row, arm in scored_arms.items():
         score = rl.load_run(ROOT / "data/runs" / arm / "run/main").summary["after"]
-        assert score["numbers"] == short.untrained["numbers"]
+        assert score["numbers"] == longer.short.untrained["numbers"]
         assert solved[row] == f"{score['correct'].count('1') / 300:.1%}"
+
+
+def test_the_validation_curve_starts_untrained_and_has_a_point_after_each_leg(longer):
+    (axes,) = longer.plot_validation().axes
+    replies, shares = axes.lines[0].get_data()
+    assert list(replies[:3]) == [0, 32 * 64, (32 + 24) * 64]
+    assert list(shares[:3]) == pytest.approx([105 / 300, 102 / 300, 130 / 300])
+    assert len(replies) == 1 + len(longer.legs)
+
+
+def test_the_lessons_words_on_the_longer_training_hold_for_its_last_leg(longer):
+    """A new leg that changes any of these needs the lesson rewritten."""
+    causes = split_gain(longer.short.untrained, longer.trained)
+    assert causes.loc["in all", "low"] > 0
+    assert causes.loc["from working", "gain"] > causes.loc["in all", "gain"] / 3
+    assert abs(causes.loc["from finishing", "gain"]) < 0.01
+    assert "It is not clearly ahead" in longer.conclusion()
+
+
+def test_each_leg_starts_from_the_one_before_and_only_the_last_keeps_its_adapter(longer):
+    for earlier, later in pairwise(longer.legs):
+        assert earlier.path.relative_to(ROOT).as_posix() in later.config["train"]["start_from"]
+        assert earlier.config["train"]["seed"] != later.config["train"]["seed"]
+        assert not earlier.checkpoints
+    assert longer.legs[-1].checkpoints
 
 
 def parameters_of(sweep, arm):
