@@ -28,4 +28,5 @@ arms:
     train.eval_episodes: 2
     train.start_from: "{out}/leg_2/run/main"
   after_leg_3: {updates: 0, train.start_from: "{out}/leg_3/run/main"}
+  last_leg_greedy: {updates: 0, train.start_from: "{out}/leg_3/run/main", train.eval_greedy: true}
 parallel: 1  # each arm needs one of those above it

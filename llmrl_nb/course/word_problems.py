@@ -94,7 +94,12 @@ class LongStudy:
         self.controls = {path.parents[1].name: _score(Run(path), "after") for path in controls.glob("*/run/main")}
 
     def plot_training(self) -> Plot:
-        return _plot(self.legs, ["mean_reward", "entropy", "tokens_per_reply", "cut_off_rate"])
+        """Dotted lines show where the legs meet."""
+        figure = _plot(self.legs, ["mean_reward", "entropy", "tokens_per_reply", "cut_off_rate"])
+        for last_update in accumulate(len(leg.metrics) for leg in self.legs[:-1]):
+            for axes in figure.axes:
+                axes.axvline(last_update + 0.5, color="grey", linestyle=":", linewidth=1)
+        return figure
 
     def plot_validation(self) -> Plot:
         """The share solved after each leg, with its 95% interval, beside the untrained model's greedy score."""
