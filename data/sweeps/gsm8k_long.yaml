@@ -1,6 +1,7 @@
 # A longer training on GSM8K than lesson 06's, cut into legs of at most 90 minutes of one core.
 # A leg starts from the adapter of the leg before, and has a seed of its own, so that it draws other problems.
 # Each `after` arm scores a leg's adapter on the 300 validation problems of gsm8k_granite.yaml.
+# Only the last leg's adapter is saved. To go on from it, copy data/runs/gsm8k_long to runs/, and name new legs in --arms.
 notebook: 06_gsm8k
 parameters:
   seed: 0

@@ -91,6 +91,7 @@ class LongStudy:
         scores = [_score(Run(path), "after") for path in sorted(folder.glob("after_leg_*/run/main"))]
         self.score_after = dict(zip(replies_so_far, scores, strict=True))  # by the number of replies trained on
         self.trained = scores[-1]
+        self.trained_greedy = _score(Run(folder / "last_leg_greedy/run/main"), "after")
         self.controls = {path.parents[1].name: _score(Run(path), "after") for path in controls.glob("*/run/main")}
 
     def plot_training(self) -> Plot:
@@ -118,10 +119,17 @@ class LongStudy:
     def table(self) -> pd.DataFrame:
         scores = {f"trained on {replies:,} replies, sampled": score for replies, score in self.score_after.items()}
         scores |= {title: self.controls[arm] for arm, title in CONTROLS.items() if arm in self.controls}
-        return _table(self.short.untrained, scores | {"untrained, greedy": self.short.greedy})
+        scores |= {"untrained, greedy": self.short.greedy, "trained to the end, greedy": self.trained_greedy}
+        table = _table(self.short.untrained, scores)
+        all_scores = [self.short.untrained, *scores.values()]
+        table["replies that point out their answer"] = [f"{score['formatted_rate']:.0%}" for score in all_scores]
+        return table
 
     def conclusion(self) -> str:
-        return _against_greedy(self.short.greedy, self.trained)
+        gain = _points(self.short.greedy, self.trained_greedy)
+        return (
+            f"{_against_greedy(self.short.greedy, self.trained)}\nWith both decoded greedily, it is at {gain} points."
+        )
 
     def untrained_and_trained(self, agent: Agent) -> dict[str, Agent]:
         """Both share `agent`'s model. There is no trained one unless that is the study's."""

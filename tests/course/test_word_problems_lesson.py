@@ -38,6 +38,8 @@ def test_the_longer_training_is_scored_on_the_lessons_problems_beside_its_contro
     scored_arms = {
         "trained on 2,048 replies, sampled": "gsm8k_long/after_leg_1",
         "trained on 3,584 replies, sampled": "gsm8k_long/after_leg_2",
+        "trained on 5,120 replies, sampled": "gsm8k_long/after_leg_3",
+        "trained to the end, greedy": "gsm8k_long/last_leg_greedy",
         "untrained, at temperature 0.7": "gsm8k_controls/untrained_cooler",
     }
     for row, arm in scored_arms.items():
@@ -58,8 +60,9 @@ def test_the_lessons_words_on_the_longer_training_hold_for_its_last_leg(longer):
     """A new leg that changes any of these needs the lesson rewritten."""
     causes = split_gain(longer.short.untrained, longer.trained)
     assert causes.loc["in all", "low"] > 0
-    assert causes.loc["from working", "gain"] > causes.loc["in all", "gain"] / 3
-    assert abs(causes.loc["from finishing", "gain"]) < 0.01
+    assert causes.loc["from format", "problems"] > 0.9 * 300
+    assert longer.trained["formatted_rate"] < 0.15
+    assert split_gain(longer.short.greedy, longer.trained_greedy).loc["in all", "low"] < 0
     assert "It is not clearly ahead" in longer.conclusion()
 
 
@@ -69,6 +72,8 @@ def test_each_leg_starts_from_the_one_before_and_only_the_last_keeps_its_adapter
         assert earlier.config["train"]["seed"] != later.config["train"]["seed"]
         assert not earlier.checkpoints
     assert longer.legs[-1].checkpoints
+    greedy_run = rl.load_run(ROOT / "data/runs/gsm8k_long/last_leg_greedy/run/main")
+    assert ROOT / greedy_run.config["train"]["start_from"] == longer.legs[-1].path
 
 
 def parameters_of(sweep, arm):
