@@ -4,4 +4,4 @@ parameters: {seed: 0, updates: 0, task.problems: gsm8k, task.split: test, train.
 arms:
   untrained_sampled: {}
   untrained_greedy: {train.eval_greedy: true}
-  untrained_8_tries: {train.eval_episodes: 100, train.eval_samples: 8}  # for pass@8. It has NOT BEEN RUN
+  untrained_8_tries: {train.eval_episodes: 100, train.eval_samples: 8}  # for pass@8
