@@ -107,11 +107,11 @@ class LongStudy:
         scores = {0: self.short.untrained} | self.score_after
         shares = np.array([score["success_rate"] for score in scores.values()])
         lows, highs = np.array([score["success_interval"] for score in scores.values()]).T
+        replies_trained_on = list(scores)
+        bar_lengths = [shares - lows, highs - shares]  # below each point, and above it
         figure = Plot()
         axes = figure.add_subplot()
-        axes.errorbar(
-            list(scores), shares, [shares - lows, highs - shares], fmt="o-", color=COLOURS[0], label="sampled"
-        )
+        axes.errorbar(replies_trained_on, shares, bar_lengths, fmt="o-", color=COLOURS[0], label="sampled")
         greedy = {"untrained, greedy": self.short.greedy["success_rate"]}
         dress(axes, "replies trained on", "validation problems solved", greedy)
         return figure
@@ -126,10 +126,9 @@ class LongStudy:
         return table
 
     def conclusion(self) -> str:
-        gain = _points(self.short.greedy, self.trained_greedy)
-        return (
-            f"{_against_greedy(self.short.greedy, self.trained)}\nWith both decoded greedily, it is at {gain} points."
-        )
+        sampled_verdict = _against_greedy(self.short.greedy, self.trained)
+        greedy_gain = _points(self.short.greedy, self.trained_greedy)
+        return f"{sampled_verdict}\nWith both decoded greedily, it is at {greedy_gain} points."
 
     def untrained_and_trained(self, agent: Agent) -> dict[str, Agent]:
         """Both share `agent`'s model. There is no trained one unless that is the study's."""
