@@ -10,3 +10,6 @@ arms:
     algorithm.minibatches: 1
     algorithm.lr: 4e-4
     updates: 32
+    train.eval_episodes: 2
+  after_random_rewards: {updates: 0, train.start_from: "{out}/random_rewards/run/main"}
+parallel: 1  # the last arm needs the one above it

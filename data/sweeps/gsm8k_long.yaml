@@ -29,5 +29,23 @@ arms:
     train.eval_episodes: 2
     train.start_from: "{out}/leg_2/run/main"
   after_leg_3: {updates: 0, train.start_from: "{out}/leg_3/run/main"}
-  last_leg_greedy: {updates: 0, train.start_from: "{out}/leg_3/run/main", train.eval_greedy: true}
+  leg_4:  # at half the learning rate, because the third leg gained nothing
+    seed: 3
+    updates: 39
+    task.most_lines: null
+    algorithm.cut_off_penalty: 0.5
+    algorithm.lr: 2e-4
+    train.eval_episodes: 2
+    train.start_from: "{out}/leg_3/run/main"
+  after_leg_4: {updates: 0, train.start_from: "{out}/leg_4/run/main"}
+  leg_5:  # at half that rate again
+    seed: 4
+    updates: 38
+    task.most_lines: null
+    algorithm.cut_off_penalty: 0.5
+    algorithm.lr: 1e-4
+    train.eval_episodes: 2
+    train.start_from: "{out}/leg_4/run/main"
+  after_leg_5: {updates: 0, train.start_from: "{out}/leg_5/run/main"}
+  last_leg_greedy: {updates: 0, train.start_from: "{out}/leg_5/run/main", train.eval_greedy: true}
 parallel: 1  # each arm needs one of those above it
