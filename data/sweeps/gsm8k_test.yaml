@@ -1,4 +1,4 @@
-# All 1,319 test problems, with the prompt, grader and token limit of gsm8k_long.yaml.
+# The untrained model on the test set, with the prompt, grader and token limit of gsm8k_long.yaml.
 # These scores are only for reporting, and no setting is chosen by them.
 notebook: 06_gsm8k
 parameters: {seed: 0, updates: 0, task.problems: gsm8k, task.split: test, train.eval_episodes: 1319}
