@@ -3,7 +3,7 @@ notebook: 06_gsm8k
 parameters: {seed: 0, task.problems: gsm8k}
 arms:
   untrained_cooler: {updates: 0, agent.temperature: 0.7}
-  random_rewards:  # the first leg of gsm8k_long.yaml, paid by the toss of a coin. It has NOT BEEN RUN
+  random_rewards:  # the first leg of gsm8k_long.yaml, paid by the toss of a coin
     task.random_rewards: true
     task.most_lines: 3
     algorithm.episodes: 64
