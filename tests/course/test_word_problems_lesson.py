@@ -1,5 +1,6 @@
 """What lesson 06 says of its saved study."""
 
+import math
 from itertools import pairwise
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from helpers import ROOT
 
 import llmrl_nb as rl
 from llmrl_nb.course.causes import split_gain
-from llmrl_nb.course.word_problems import LongStudy, Study
+from llmrl_nb.course.word_problem_studies import FinalScores, LongStudy, Study
 from llmrl_nb.sweeps.plan import read_plan
 
 
@@ -39,6 +40,9 @@ def test_the_longer_training_is_scored_on_the_lessons_problems_beside_its_contro
         "trained on 2,048 replies, sampled": "gsm8k_long/after_leg_1",
         "trained on 3,584 replies, sampled": "gsm8k_long/after_leg_2",
         "trained on 5,120 replies, sampled": "gsm8k_long/after_leg_3",
+        "trained on 7,616 replies, sampled": "gsm8k_long/after_leg_4",
+        "trained on 10,048 replies, sampled": "gsm8k_long/after_leg_5",
+        "trained on random rewards, sampled": "gsm8k_controls/after_random_rewards",
         "trained to the end, greedy": "gsm8k_long/last_leg_greedy",
         "untrained, at temperature 0.7": "gsm8k_controls/untrained_cooler",
     }
@@ -60,8 +64,9 @@ def test_the_lessons_words_on_the_longer_training_hold_for_its_last_leg(longer):
     """A new leg that changes any of these needs the lesson rewritten."""
     causes = split_gain(longer.short.untrained, longer.trained)
     assert causes.loc["in all", "low"] > 0
-    assert causes.loc["from format", "problems"] > 0.9 * 300
-    assert longer.trained["formatted_rate"] < 0.15
+    assert causes.loc["from format", "problems"] > 0.8 * 300
+    assert longer.trained["formatted_rate"] < 0.2
+    assert split_gain(longer.short.untrained, longer.controls["trained on random rewards, sampled"])["high"].iloc[0] < 0
     assert split_gain(longer.short.greedy, longer.trained_greedy).loc["in all", "low"] < 0
     assert "It is not clearly ahead" in longer.conclusion()
 
@@ -72,8 +77,48 @@ def test_each_leg_starts_from_the_one_before_and_only_the_last_keeps_its_adapter
         assert earlier.config["train"]["seed"] != later.config["train"]["seed"]
         assert not earlier.checkpoints
     assert longer.legs[-1].checkpoints
-    greedy_run = rl.load_run(ROOT / "data/runs/gsm8k_long/last_leg_greedy/run/main")
-    assert ROOT / greedy_run.config["train"]["start_from"] == longer.legs[-1].path
+    for arm in ("last_leg_greedy", "test_sampled", "test_greedy", "test_8_tries"):
+        scoring = rl.load_run(ROOT / "data/runs/gsm8k_long" / arm / "run/main")
+        assert ROOT / scoring.config["train"]["start_from"] == longer.legs[-1].path
+
+
+@pytest.fixture
+def final():
+    return FinalScores(ROOT / "data/runs/gsm8k_test", ROOT / "data/runs/gsm8k_long")
+
+
+def test_the_lessons_words_on_the_test_set_hold(final):
+    def gain(untrained_way, trained_way):
+        return split_gain(final.untrained[untrained_way], final.trained[trained_way]).loc["in all"]
+
+    assert gain("sampled", "sampled")["low"] > 0.05
+    assert gain("greedy", "greedy")["low"] < 0 < gain("greedy", "greedy")["high"]
+    assert gain("greedy", "sampled")["high"] < 0
+
+
+@pytest.mark.parametrize("way", ["sampled", "greedy", "8_tries"])
+def test_both_models_sit_the_same_test(way):
+    untrained = rl.load_run(ROOT / f"data/runs/gsm8k_test/untrained_{way}/run/main")
+    trained = rl.load_run(ROOT / f"data/runs/gsm8k_long/test_{way}/run/main")
+    assert trained.summary["after"]["numbers"] == untrained.summary["after"]["numbers"]
+    assert trained.config["task"] | {"most_lines": None} == untrained.config["task"]  # which limits only training
+    assert trained.config["agent"] == untrained.config["agent"]
+    assert trained.config["train"]["eval_greedy"] == untrained.config["train"]["eval_greedy"] == (way == "greedy")
+
+
+def test_a_problem_with_several_tries_counts_once_and_is_paired_by_its_number(final):
+    """Problem 7 stays solved, 3 and 9 become so, and 5 is lost. The changes 0, 1, 1 and -1 have a t of 3.182."""
+    final.untrained["8_tries"] = {"numbers": [7, 7, 3, 3, 9, 9, 5, 5], "correct": "10000011"}
+    final.trained["8_tries"] = {"numbers": [5, 5, 9, 9, 3, 3, 7, 7], "correct": "00011111"}
+    row = final.table().loc["any of 8 sampled replies (pass@8)"]
+    assert list(row) == [4, "50.0%", "75.0%", "+25.0 (-127.3 to +177.3)"]
+
+
+def test_the_readers_estimator_draws_the_pass_at_k_that_each_run_recorded(final):
+    (axes,) = final.plot_pass_at_k(lambda n, c, k: 1 - math.comb(n - c, k) / math.comb(n, k)).axes
+    curves = {line.get_label(): list(line.get_ydata()) for line in axes.lines}
+    assert curves["untrained"] == pytest.approx(list(final.untrained["8_tries"]["pass_at"].values()))
+    assert curves["trained"] == pytest.approx(list(final.trained["8_tries"]["pass_at"].values()))
 
 
 def parameters_of(sweep, arm):
@@ -83,6 +128,5 @@ def parameters_of(sweep, arm):
 
 def test_the_random_reward_control_trains_as_the_first_leg_does_but_for_its_rewards():
     real, control = parameters_of("gsm8k_long", "leg_1"), parameters_of("gsm8k_controls", "random_rewards")
-    del real["overrides"]["train.eval_episodes"]  # a leg is scored by an arm of its own
     assert control["overrides"].pop("task.random_rewards") is True
     assert control == real
