@@ -20,9 +20,9 @@ from typing import Any
 
 import pandas as pd
 import psutil
-from nbclient.exceptions import DeadKernelError
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 from llmrl_nb.course.exercise_checks import CHECKS
 from llmrl_nb.course.submissions import Submission, read_submission
@@ -141,6 +141,10 @@ def _execute(notebook: NotebookNode, limits: Limits) -> list[str]:
             executor.preprocess(notebook, {"metadata": {"path": folder}})
     except DeadKernelError:
         return [f"{reasons[0] if reasons else 'Its Python process ended'}, so the exercises that were left score 0."]
+    except CellTimeoutError:  # a cell that was interrupted at its time limit, and did not answer
+        stuck = notebook.cells[executor.code_cells_executed - 1]
+        stuck.outputs.append(new_output("error", ename="CellTimeoutError", evalue="", traceback=[]))
+        return [f"{reasons[0] if reasons else 'It could not be stopped'}, so the exercises that were left score 0."]
     finally:
         is_over.set()
         watcher.join()

@@ -118,3 +118,11 @@ def test_a_file_that_is_no_notebook_says_so(content):
     Path("file.ipynb").write_bytes(content)
     with pytest.raises(ValueError, match="not a notebook"):
         read_submission(Path("file.ipynb"))
+
+
+def test_code_that_cannot_be_interrupted_keeps_the_marks_earned_before_it():
+    deaf = "def train(*_):\n    import signal\n    signal.signal(signal.SIGINT, signal.SIG_IGN)\n    while True: pass"
+    Path("class").mkdir()
+    hand_in("class/deaf.ipynb", **SOLUTIONS | {"train": deaf})
+    row = marks("--seconds", "10").loc["deaf.ipynb"]
+    assert row["score"] == 6 and "could not be stopped" in row["notes"]
