@@ -20,8 +20,8 @@ CONTROLS = {  # the arms of gsm8k_controls.yaml that hold a score
     "after_random_rewards": "trained on random rewards, sampled",
     "untrained_cooler": "untrained, at temperature 0.7",
 }
-TRIES = 8
-WAYS = {  # of scoring the test set, by the end of their arms' names
+TRIES = 8  # sampled replies to each problem, in the arms that measure pass@k
+WAYS_TO_SCORE = {  # each one's title, by the end of its arms' names
     "sampled": "one sampled reply (pass@1)",
     "greedy": "one greedy reply",
     "8_tries": "any of 8 sampled replies (pass@8)",
@@ -54,11 +54,11 @@ class LongStudy:
         self.short = short
         self.legs = [Run(path) for path in sorted(folder.glob("leg_*/run/main"))]
         replies_so_far = accumulate(int(leg.metrics["episodes"].sum()) for leg in self.legs)
-        scores = [_score(Run(path), "after") for path in sorted(folder.glob("after_leg_*/run/main"))]
+        scores = [_arm_score(arm) for arm in sorted(folder.glob("after_leg_*"))]
         self.score_after = dict(zip(replies_so_far, scores, strict=True))  # by the number of replies trained on
         self.trained = scores[-1]
-        self.trained_greedy = _score(Run(folder / "last_leg_greedy/run/main"), "after")
-        self.controls = {title: _score(Run(controls / arm / "run/main"), "after") for arm, title in CONTROLS.items()}
+        self.trained_greedy = _arm_score(folder / "last_leg_greedy")
+        self.controls = {title: _arm_score(controls / arm) for arm, title in CONTROLS.items()}
 
     def plot_training(self) -> Plot:
         """Dotted lines show where the legs meet."""
@@ -109,15 +109,15 @@ class FinalScores:
     """The longer training's model and the untrained one, on GSM8K's test set."""
 
     def __init__(self, untrained_folder: Path, trained_folder: Path) -> None:
-        self.untrained = {way: _score(Run(untrained_folder / f"untrained_{way}/run/main"), "after") for way in WAYS}
-        self.trained = {way: _score(Run(trained_folder / f"test_{way}/run/main"), "after") for way in WAYS}
+        self.untrained = {way: _arm_score(untrained_folder / f"untrained_{way}") for way in WAYS_TO_SCORE}
+        self.trained = {way: _arm_score(trained_folder / f"test_{way}") for way in WAYS_TO_SCORE}
 
     def table(self) -> pd.DataFrame:
         """A problem counts as solved if any of its replies is right."""
         rows = {}
-        for way, title in WAYS.items():
-            before = (right_replies(self.untrained[way]) > 0).astype(float)  # [problems]
-            after = (right_replies(self.trained[way]) > 0).astype(float)
+        for way, title in WAYS_TO_SCORE.items():
+            before = (_right_replies(self.untrained[way]) > 0).astype(float)  # [problems]
+            after = (_right_replies(self.trained[way]) > 0).astype(float)
             changes = after - before
             rows[title] = {
                 "problems": len(changes),
@@ -134,14 +134,14 @@ class FinalScores:
         tries = range(1, TRIES + 1)
         scores = {"untrained": self.untrained["8_tries"], "trained": self.trained["8_tries"]}
         for (name, score), colour in zip(scores.items(), COLOURS, strict=False):
-            counts = right_replies(score).tolist()
+            counts = _right_replies(score).tolist()
             curve = [fmean(pass_at_k(TRIES, right, k) for right in counts) for k in tries]
             axes.plot(tries, curve, "o-", color=colour, label=name)
         dress(axes, "k, the number of tries", "pass@k", baselines={})
         return figure
 
 
-def right_replies(score: Score) -> pd.Series:
+def _right_replies(score: Score) -> pd.Series:
     """How many of each problem's replies were right, by the problem's number."""
     return pd.Series([int(digit) for digit in score["correct"]], index=score["numbers"]).groupby(level=0).sum()
 
@@ -167,6 +167,11 @@ def _against_greedy(greedy: Score, trained: Score) -> str:
 
 def _score(run: Run, when: str) -> Score:
     return dict((run.summary or {})[when])
+
+
+def _arm_score(arm_folder: Path) -> Score:
+    """The last evaluation of a sweep's arm that has one run."""
+    return _score(Run(arm_folder / "run/main"), "after")
 
 
 def _table(untrained: Score, others: Mapping[str, Score]) -> pd.DataFrame:
