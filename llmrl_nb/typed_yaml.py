@@ -31,6 +31,7 @@ FLAG = re.compile(r"true|false|yes|no|on|off", re.IGNORECASE)
 WHOLE_NUMBER = re.compile(r"[-+]?\d+(_\d+)*")
 NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 LEFT_AS_TEXT_BY_PAPERMILL = re.compile(r"None|[-+]?[\d.]+[eE][-+]?\d+")
+BLANK_LINE = re.compile(r"^[ \t]+(?=\r?$)", re.MULTILINE)  # YAML would refuse a tab there, which nobody can see
 STANDARD_TAG = "tag:yaml.org,2002:"
 HARMLESS_TAGS = ("", "str", "int", "float", "bool", "null", "seq", "map")
 MERGE = "<<"
@@ -208,7 +209,7 @@ def load(text: str, source: str) -> Entry:
     """The entry that holds all the others. `source` says, in errors, where the text came from."""
     _check_size(len(text), source)
     try:
-        document = _Document(text, source)
+        document = _Document(BLANK_LINE.sub("", text), source)
         root = document.get_single_node()
     except RecursionError:
         raise _too_complex(source) from None

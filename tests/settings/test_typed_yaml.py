@@ -75,6 +75,13 @@ def test_any_text_is_read_or_else_refused_by_its_name(text):
         assert str(error).startswith("s.yaml")
 
 
+@pytest.mark.parametrize("blank", ["\t", " \t", "\t  "])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_line_that_looks_empty_is_empty(blank, newline):
+    lines = [blank, "a:", "  b: {c: 1}", blank, "  d: |", "    one", blank, "    two", blank]
+    assert typed_yaml.parse(newline.join(lines), "s.yaml") == {"a": {"b": {"c": 1}, "d": "one\n\ntwo\n"}}
+
+
 def test_aliases_and_merges_work():
     text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {<<: [*a, *b], x: 3}\nd: *a"
     assert typed_yaml.parse(text, "s.yaml")["c"] == {"x": 3, "y": 1, "z": 2}
