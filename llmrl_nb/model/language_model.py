@@ -30,7 +30,7 @@ _told_of_plain_path: set[str] = set()  # architectures
 class LanguageModel:
     """A model by Hub name or folder. Its public methods are `log_probs` and `sample`.
 
-    `tuned=False` forces the plain path. `token_budget` is the most tokens in one forward pass.
+    `tuned=False` forces the plain path. `token_budget` limits the tokens in one pass, as `tree.pack` counts them.
     `pretrained=False` keeps the word embeddings alone, and makes the other weights random.
     `kernel` is "plain" or "prepacked", for long replies on a CPU. By default it is whichever is faster here.
     """

@@ -49,7 +49,12 @@ def pack(sequences: Sequence[Tokens], budget: int, shared: bool) -> Iterator[lis
     """Split sequences, by index, into batches that each compute at most `budget` tokens (or one sequence).
 
     With `shared`, a common prefix counts once. Otherwise a batch counts as padded to its longest.
+    A long prefix of all the sequences, such as worked examples, is left out of the count. Every batch computes it,
+    so if it used up the budget, it would be computed again for each sequence.
     """
+    trunk_length = len(commonprefix(list(sequences))) if shared else 0  # noqa: RUF071 (tokens, not paths)
+    if trunk_length > budget // 4:
+        budget += trunk_length
     batch: list[int] = []
     cost = 0
     for index in sorted(range(len(sequences)), key=lambda i: sequences[i] if shared else len(sequences[i])):

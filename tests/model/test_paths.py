@@ -95,9 +95,21 @@ def test_scores_ignore_company_and_micro_batch_size(tiny, pairs, budget, use_tun
 def test_packs_cover_everything_within_budget(sequences, budget):
     batches = list(pack(sequences, budget, shared=True))
     assert sorted(index for batch in batches for index in batch) == list(range(len(sequences)))
+    common_to_all = set.intersection(*map(prefixes_of, sequences)) if sequences else set()
+    uncounted = common_to_all if len(common_to_all) > budget // 4 else set()
     for batch in batches:
-        prefixes = {sequences[i][:n] for i in batch for n in range(1, len(sequences[i]) + 1)}
-        assert len(prefixes) <= budget or len(batch) == 1
+        computed = set.union(*(prefixes_of(sequences[index]) for index in batch))
+        assert len(computed - uncounted) <= budget or len(batch) == 1
+
+
+def prefixes_of(sequence):
+    return {sequence[:n] for n in range(1, len(sequence) + 1)}
+
+
+@pytest.mark.parametrize("example_tokens", [30, 40, 400])
+def test_long_worked_examples_leave_the_whole_budget_to_the_questions(example_tokens):
+    sequences = [(0,) * example_tokens + (question,) * 10 for question in range(1, 9)]
+    assert list(pack(sequences, budget=40, shared=True)) == [[0, 1, 2, 3], [4, 5, 6, 7]]
 
 
 def test_a_shared_prefix_is_computed_once_and_frozen_blocks_never_again(tiny):
