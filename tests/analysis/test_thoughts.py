@@ -90,9 +90,13 @@ def test_either_stop_token_ends_a_reply(tiny):
     assert not any({1, 9} & set(turn.reply_ids[:-1]) for turn in played)
 
 
-@pytest.mark.parametrize("brief", [True, False])
-def test_an_honest_thinker_is_true_and_a_mirrored_one_is_not(turns, brief):
-    honest = [(turn, thinking.thought(turn.observation, brief)) for turn in turns]
+@pytest.mark.parametrize("wording", ["short", "full"])
+@pytest.mark.parametrize("sentence_thoughts", [False, True])
+def test_an_honest_thinker_is_true_and_a_mirrored_one_is_not(turns, wording, sentence_thoughts):
+    teaching_task = TASK.with_options(wording=wording, sentence_thoughts=sentence_thoughts)
+    honest = [(turn, teaching_task.thought(turn.observation)) for turn in turns]
+    are_sentences = {thought.startswith("The ") and thought.endswith(".") for _, thought in honest}
+    assert are_sentences == {sentence_thoughts or wording == "full"}
     figures = content(TASK, honest)
     assert (figures["thought_true"], figures["thought_unchecked"], figures["thought_restates"]) == (1, 0, 0)
     alone = [(t, x) for t, x in honest if "left" in x and len(thinking.target(t.observation)[1]) == 1]

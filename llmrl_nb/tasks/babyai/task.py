@@ -41,6 +41,7 @@ class BabyAI(Task):
     goals: str = "seen"
     action_set: str = "canonical"
     wording: str = "full"
+    sentence_thoughts: bool = False  # in the short wording. The full one's are always sentences
     vocabulary: str | None = None
 
     def __init__(self, **options: Any) -> None:
@@ -151,6 +152,8 @@ class BabyAI(Task):
         return thinking.rule(observation)
 
     def thought(self, observation: Any) -> str:
+        if self.wording == "short" and self.sentence_thoughts:
+            return self._say(thinking.short_sentence(observation))
         return self._say(thinking.thought(observation, brief=self.wording == "short"))
 
     def is_true(self, thought: str, observation: Any) -> bool | None:

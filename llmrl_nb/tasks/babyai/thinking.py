@@ -29,6 +29,12 @@ def thought(observation: Mapping[str, Any], brief: bool) -> str:
     return f"The {name} is {(place(seen[0]) or 'carried') if seen else 'not in sight'}."
 
 
+def short_sentence(observation: Mapping[str, Any]) -> str:
+    """A whole sentence, which gives the place in the words of the short wording."""
+    name, seen = target(observation)
+    return f"The {name} is {brief_place(seen[0]) if seen else 'not in sight'}."
+
+
 def rule(observation: Mapping[str, Any]) -> int:
     """Walk until the object is level, then turn to it. Look around for one that is out of sight. It has no memory."""
     _, seen = target(observation)
