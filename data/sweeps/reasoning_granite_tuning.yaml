@@ -22,3 +22,8 @@ arms:
     agent.thought_prefill: "Thought:"
     agent.max_new_tokens: 36
     agent.instruction: "The actions are: {actions}.\nReply in two lines:\nThought: <one short sentence on where the goal object is>\nAction: <one word from the list of actions>"
+  # Larger updates, and training episodes that are cut short, so that a stuck agent is soon in a new room.
+  direct_bolder:
+    <<: [*direct, &bolder {algorithm.max_kl: 0.15, train.curriculum: [{share: 0.9, max_steps: 24}]}]
+  reason_bolder:
+    <<: [*reason, *bolder]
