@@ -17,9 +17,9 @@ def split_gain(before: Mapping[str, Any], after: Mapping[str, Any]) -> pd.DataFr
     """
     if "numbers" not in before or (before["numbers"], before["problems"]) != (after["numbers"], after["problems"]):
         raise ValueError("A gain is paired by problem. Give two evaluations of one gsm8k task, with the same seed.")
-    change = _flags(after, "correct").astype(int) - _flags(before, "correct")
-    finished = _flags(before, "finished") & _flags(after, "finished")
-    formatted = _flags(before, "formatted") & _flags(after, "formatted")
+    change = flags(after, "correct").astype(int) - flags(before, "correct")
+    finished = flags(before, "finished") & flags(after, "finished")
+    formatted = flags(before, "formatted") & flags(after, "formatted")
     fine = finished & formatted
     causes = {
         "in all": pd.Series(True, change.index),
@@ -32,8 +32,8 @@ def split_gain(before: Mapping[str, Any], after: Mapping[str, Any]) -> pd.DataFr
     return pd.DataFrame.from_dict(rows, orient="index", columns=["gain", "low", "high", "problems"])
 
 
-def _flags(summary: Mapping[str, Any], name: str) -> pd.Series:
-    """One for each episode, indexed by its problem's number."""
+def flags(summary: Mapping[str, Any], name: str) -> pd.Series:
+    """Whether each episode was "correct", "finished" or "formatted", indexed by its problem's number."""
     return pd.Series([digit == "1" for digit in summary[name]], index=summary["numbers"])
 
 

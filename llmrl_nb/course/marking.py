@@ -140,15 +140,17 @@ def _execute(notebook: NotebookNode, limits: Limits) -> list[str]:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             executor.preprocess(notebook, {"metadata": {"path": folder}})
     except DeadKernelError:
-        return [f"{reasons[0] if reasons else 'Its Python process ended'}, so the exercises that were left score 0."]
+        reasons.append("Its Python process ended")
     except CellTimeoutError:  # a cell that was interrupted at its time limit, and did not answer
         stuck = notebook.cells[executor.code_cells_executed - 1]
         stuck.outputs.append(new_output("error", ename="CellTimeoutError", evalue="", traceback=[]))
-        return [f"{reasons[0] if reasons else 'It could not be stopped'}, so the exercises that were left score 0."]
+        reasons.append("It could not be stopped")
+    else:
+        return []
     finally:
         is_over.set()
         watcher.join()
-    return []
+    return [f"{reasons[0]}, so the exercises that were left score 0."]  # the watcher's reason, if it had one
 
 
 def _watch(executor: Any, limits: Limits, is_over: threading.Event, reasons: list[str]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from llmrl_nb.agent import Agent
-from llmrl_nb.course.causes import split_gain
+from llmrl_nb.course.causes import flags, split_gain
 from llmrl_nb.course.dashboards import plot_metrics
 from llmrl_nb.course.word_problems import Score
 from llmrl_nb.display.plots import COLOURS, Plot, dress
@@ -143,7 +143,7 @@ class FinalScores:
 
 def _right_replies(score: Score) -> pd.Series:
     """How many of each problem's replies were right, by the problem's number."""
-    return pd.Series([int(digit) for digit in score["correct"]], index=score["numbers"]).groupby(level=0).sum()
+    return flags(score, "correct").groupby(level=0).sum()
 
 
 def _plot(legs: Sequence[Run], columns: list[str]) -> Plot:

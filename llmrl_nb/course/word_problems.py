@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from llmrl_nb.agent import Agent
+from llmrl_nb.course.causes import flags
 from llmrl_nb.rollout import Game, evaluation_starts
 from llmrl_nb.tasks import GSM8K
 from llmrl_nb.tasks.gsm8k.problems import Problem
@@ -30,7 +31,7 @@ def first_prompt(agent: Agent, task: GSM8K) -> str:
 
 def solved(score: Score) -> Tensor:
     """[problems]: 1 for each that was solved, and 0 for the rest."""
-    return torch.tensor([float(digit) for digit in score["correct"]])
+    return torch.tensor(flags(score, "correct").tolist(), dtype=torch.float32)
 
 
 def verdict(low: float, high: float) -> str:
