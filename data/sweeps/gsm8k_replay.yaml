@@ -21,7 +21,9 @@ parameters:
 arms:
   untrained: {updates: 0}
   untrained_greedy: {updates: 0, train.eval_greedy: true}
-  leg_1: &leg {updates: 16, train.eval_episodes: 2}
-  leg_2: {<<: *leg, seed: 1, train.start_from: "{out}/leg_1/run/main"}
-  trained: {updates: 0, train.start_from: "{out}/leg_2/run/main"}
-parallel: 1  # the last two arms each need the one above
+  # An update takes about six minutes of one core. Each leg starts with an empty buffer.
+  leg_1: {updates: 16, train.eval_episodes: 2}
+  leg_2: &later_leg {seed: 1, updates: 8, train.eval_episodes: 2, train.start_from: "{out}/leg_1/run/main"}
+  leg_3: {<<: *later_leg, seed: 2, train.start_from: "{out}/leg_2/run/main"}
+  trained: {updates: 0, train.start_from: "{out}/leg_3/run/main"}
+parallel: 1  # the last three arms each need the one above

@@ -121,7 +121,7 @@ def test_every_saved_run_opens():
             assert run.load_task().settings["name"] == run.config["task"]["name"]
         assert re.fullmatch("[0-9a-f]{12}", cell["commit"])
         assert (ROOT / "data/sweeps" / cell["sweep_file"]).is_file()
-    assert sum(path.stat().st_size for path in ROOT.glob("data/**/*")) < 20e6
+    assert sum(path.stat().st_size for path in ROOT.glob("data/**/*")) < 30e6
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("data/sweeps/*.yaml")), ids=lambda path: path.stem)
