@@ -1,18 +1,17 @@
-# Reasoning against direct action, with the model's own thoughts and no warm start: 12 runs of 3,000 steps.
-# It has NOT BEEN RUN, and its PPO settings are lesson 05's, which were not tuned for this model.
+# Reasoning against direct action with granite, after a short warm start that teaches thoughts of a whole sentence.
+# It is 12 runs of 3,000 steps, or about 200 minutes of one core, and has NOT BEEN RUN.
+# The settings are those of the first two trials in reasoning_granite_tuning.yaml. Its other two did no better.
 notebook: 05_babyai_reasoning
 parameters:
   model: ibm-granite/granite-4.0-350m
   updates: 12
-  task.wording: full  # in the short one, this model often names an action wrongly
+  task.sentence_thoughts: true
   agent.layout: chat
   agent.marker: "Action:"
   agent.temperature: 0.7
-  agent.lora_layers: 4
   algorithm.episodes: 50
-  train.warm_start: 0
-  train.teacher_skill: 0.0
-  train.rl_layers: null
+  train.warm_start: 30
+  train.rl_layers: 4
   train.eval_episodes: 40
   train.validate_every: null
 arms:
@@ -20,9 +19,9 @@ arms:
     mode: reason
     agent.thought_prefill: "Thought:"
     agent.max_new_tokens: 36
-    agent.instruction: "The actions are: {actions}.\nReply in two lines:\nThought: <one short sentence on where the goal object is>\nAction: <one action>"
+    agent.instruction: "The actions are: {actions}.\nReply in two lines:\nThought: <one short sentence on where the goal object is>\nAction: <one word from the list of actions>"
   direct:
     mode: direct
-    agent.instruction: "The actions are: {actions}.\nReply in one line:\nAction: <one action>"
+    agent.instruction: "The actions are: {actions}.\nReply in one line:\nAction: <one word from the list of actions>"
 grid:
   seed: [0, 1, 2, 3, 4, 5]

@@ -82,10 +82,11 @@ def test_the_two_ppo_learners_of_the_mixed_task_follow_one_curriculum():
     assert language_model.train["updates"] == symbolic.train["updates"]
 
 
-def test_granites_two_arms_differ_only_in_how_they_reply():
-    reason, direct = settings_of_arms("reasoning_granite").values()
+@pytest.mark.parametrize(("study", "warm_start"), [("reasoning_granite", 30), ("reasoning_granite_unaided", 0)])
+def test_granites_two_arms_differ_only_in_how_they_reply(study, warm_start):
+    reason, direct = settings_of_arms(study).values()
     assert (reason.task, reason.algorithm, reason.train) == (direct.task, direct.algorithm, direct.train)
     differing = {name for name in reason.agent if reason.agent[name] != direct.agent.get(name)}
     assert differing == {"mode", "instruction", "thought_prefill", "max_new_tokens"}
     assert reason.train["updates"] * reason.algorithm.episodes * reason.algorithm.horizon == 3000
-    assert reason.train["warm_start"] == 0
+    assert reason.train["warm_start"] == warm_start
