@@ -63,10 +63,6 @@ def test_a_class_is_marked_whatever_is_handed_in():
         "group_advantages": SOLUTIONS["group_advantages"].replace("rewards.mean()", "rewards.sum() / 4"),
     }
     hand_in("class/=troubled.ipynb", **SOLUTIONS | troubled)
-    hand_in(
-        "class/greedy.ipynb",
-        **SOLUTIONS | {"train": "def train(*_):\n    hoard = b'x' * 3 * 10**9\n    while True: pass"},
-    )
     Path("class/essay.ipynb").write_text("My homework", encoding="utf-8")
 
     table = marks("--seconds", "10")
@@ -75,8 +71,14 @@ def test_a_class_is_marked_whatever_is_handed_in():
     row = table.loc["'=troubled.ipynb"]
     assert [name for name in SOLUTIONS if not row[name]] == ["reply_mask", "group_advantages", "clipped_loss"]
     assert "reply_mask: ran past the time limit" in row["notes"] and 'RuntimeError: =1+1, "two"' in row["notes"]
-    assert table.loc["greedy.ipynb", "score"] == 6 and "memory limit" in table.loc["greedy.ipynb", "notes"]
     assert pd.isna(table.loc["essay.ipynb", "score"]) and "not a notebook" in table.loc["essay.ipynb", "notes"]
+
+
+def test_code_that_takes_too_much_memory_loses_only_its_own_marks():
+    hoarding = "def train(*_):\n    hoard = b'x' * 3 * 10**9\n    while True: pass"
+    hand_in("class/greedy.ipynb", **SOLUTIONS | {"train": hoarding})
+    row = marks("--seconds", "120").loc["greedy.ipynb"]  # so that even a slow machine meets the memory limit first
+    assert row["score"] == 6 and "memory limit" in row["notes"]
 
 
 @pytest.mark.slow
