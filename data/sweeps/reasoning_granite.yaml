@@ -1,5 +1,5 @@
 # Reasoning against direct action with granite, after a short warm start that teaches thoughts of a whole sentence.
-# It is 12 runs of 3,000 steps, or about 200 minutes of one core, and has NOT BEEN RUN.
+# It is 12 runs of 3,000 steps, or an estimated four hours of one core, and has NOT BEEN RUN.
 # The settings are those of the first two trials in reasoning_granite_tuning.yaml. Its other two did no better.
 notebook: 05_babyai_reasoning
 parameters:
@@ -12,7 +12,7 @@ parameters:
   algorithm.episodes: 50
   train.warm_start: 30
   train.rl_layers: 4
-  train.eval_episodes: 40
+  train.eval_episodes: 100
   train.validate_every: null
 arms:
   reason:
