@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from llmrl_nb.episodes import Tokens
 
+LONG_PREFIX_SHARE = 0.25  # of the token budget. A prefix of all the sequences is long if it takes more
+
 
 class PrefixTree:
     """A node is a token in its context. Node 0 is the root, and a parent's number is below its child's."""
@@ -53,7 +55,7 @@ def pack(sequences: Sequence[Tokens], budget: int, shared: bool) -> Iterator[lis
     so if it used up the budget, it would be computed again for each sequence.
     """
     trunk_length = len(commonprefix(list(sequences))) if shared else 0  # noqa: RUF071 (tokens, not paths)
-    if trunk_length > budget // 4:
+    if trunk_length > LONG_PREFIX_SHARE * budget:
         budget += trunk_length
     batch: list[int] = []
     cost = 0

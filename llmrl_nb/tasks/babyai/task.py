@@ -152,9 +152,8 @@ class BabyAI(Task):
         return thinking.rule(observation)
 
     def thought(self, observation: Any) -> str:
-        if self.wording == "short" and self.sentence_thoughts:
-            return self._say(thinking.short_sentence(observation))
-        return self._say(thinking.thought(observation, brief=self.wording == "short"))
+        brief = self.wording == "short"
+        return self._say(thinking.thought(observation, brief, as_sentence=self.sentence_thoughts))
 
     def is_true(self, thought: str, observation: Any) -> bool | None:
         return None if self.vocabulary else thinking.is_true(thought, observation)

@@ -22,17 +22,15 @@ def target(observation: Mapping[str, Any]) -> tuple[str, list[Fact]]:
     return name, sorted(seen, key=lambda fact: (fact[1:] == (0, 0), abs(fact.right) + fact.forward))
 
 
-def thought(observation: Mapping[str, Any], brief: bool) -> str:
+def thought(observation: Mapping[str, Any], brief: bool, as_sentence: bool = False) -> str:
+    """A `brief` thought gives the place in the short wording. Any other is a sentence in the full wording."""
     name, seen = target(observation)
-    if brief:  # the short wording ends on the goal's name, and this carries on from it
+    if brief and not as_sentence:  # the short wording ends on the goal's name, and this carries on from it
         return brief_place(seen[0]) if seen else "unseen"
-    return f"The {name} is {(place(seen[0]) or 'carried') if seen else 'not in sight'}."
-
-
-def short_sentence(observation: Mapping[str, Any]) -> str:
-    """A whole sentence, which gives the place in the words of the short wording."""
-    name, seen = target(observation)
-    return f"The {name} is {brief_place(seen[0]) if seen else 'not in sight'}."
+    if not seen:
+        return f"The {name} is not in sight."
+    where = brief_place(seen[0]) if brief else place(seen[0])
+    return f"The {name} is {where or 'carried'}."
 
 
 def rule(observation: Mapping[str, Any]) -> int:
