@@ -13,6 +13,7 @@ parameters:
 arms:
   leg_1: {updates: 32, train.eval_episodes: 2}
   after_leg_1: {updates: 0, train.start_from: "{out}/leg_1/run/main"}
+
   # The other legs take problems of any length, and punish a reply that runs into the token limit.
   leg_2: &later_leg
     seed: 1
@@ -24,12 +25,14 @@ arms:
   after_leg_2: {updates: 0, train.start_from: "{out}/leg_2/run/main"}
   leg_3: {<<: *later_leg, seed: 2, train.start_from: "{out}/leg_2/run/main"}
   after_leg_3: {updates: 0, train.start_from: "{out}/leg_3/run/main"}
+
   # The third leg gains nothing, so each of the last two halves the learning rate.
   leg_4: {<<: *later_leg, seed: 3, updates: 39, algorithm.lr: 2e-4, train.start_from: "{out}/leg_3/run/main"}
   after_leg_4: {updates: 0, train.start_from: "{out}/leg_4/run/main"}
   leg_5: {<<: *later_leg, seed: 4, updates: 38, algorithm.lr: 1e-4, train.start_from: "{out}/leg_4/run/main"}
   after_leg_5: &last_adapter {updates: 0, train.start_from: "{out}/leg_5/run/main"}
   last_leg_greedy: {<<: *last_adapter, train.eval_greedy: true}
+
   # The test set, scored as gsm8k_test.yaml scores the untrained model. No setting is chosen by these scores.
   test_sampled: &on_test {<<: *last_adapter, task.split: test, train.eval_episodes: 1319}
   test_greedy: {<<: *on_test, train.eval_greedy: true}

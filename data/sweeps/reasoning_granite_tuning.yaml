@@ -24,6 +24,10 @@ arms:
     agent.instruction: "The actions are: {actions}.\nReply in two lines:\nThought: <one short sentence on where the goal object is>\nAction: <one word from the list of actions>"
   # Larger updates, and training episodes that are cut short, so that a stuck agent is soon in a new room.
   direct_bolder:
-    <<: [*direct, &bolder {algorithm.max_kl: 0.15, train.curriculum: [{share: 0.9, max_steps: 24}]}]
+    <<: *direct
+    algorithm.max_kl: 0.15
+    train.curriculum: [{share: 0.9, max_steps: 24}]
   reason_bolder:
-    <<: [*reason, *bolder]
+    <<: *reason
+    algorithm.max_kl: 0.15
+    train.curriculum: [{share: 0.9, max_steps: 24}]
