@@ -45,7 +45,7 @@ def resolve(
     profile = str(given.get("profile", ABSENT).value(str) or "laptop").lower()
     with given.get("profile", ABSENT).blamed():
         check_name("profile", profile, PROFILES)
-    for flag in ("lesson", "retrain"):
+    for flag in ("lesson", "retrain", "unseen_pairs"):
         if (value := given.get(flag, ABSENT).value()) not in (True, False, None):
             given[flag].refuse(f"{flag} must be True or False, with a capital, not {value!r}.")
     file = read_profiles(profile_file(notebook))

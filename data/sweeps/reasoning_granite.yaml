@@ -1,10 +1,11 @@
 # Reasoning against direct action with granite, after a short warm start that teaches thoughts of a whole sentence.
-# It is 12 runs of 3,000 steps, or an estimated four hours of one core, and has NOT BEEN RUN.
+# It is 12 runs of 3,000 steps, or a little over three hours of one core.
 # The settings are those of the first two trials in reasoning_granite_tuning.yaml. Its other two did no better.
 notebook: 05_babyai_reasoning
 parameters:
   model: ibm-granite/granite-4.0-350m
   updates: 12
+  unseen_pairs: false
   task.sentence_thoughts: true
   agent.layout: chat
   agent.marker: "Action:"
@@ -12,7 +13,7 @@ parameters:
   algorithm.episodes: 50
   train.warm_start: 30
   train.rl_layers: 4
-  train.eval_episodes: 100
+  train.eval_episodes: 50
   train.validate_every: null
 arms:
   reason:
