@@ -11,6 +11,7 @@ from scipy import stats
 
 FEWEST_SEEDS = 3
 LEVEL = 0.05
+POWER = 0.8  # the chance of finding a real difference that is just large enough to count as detectable
 ROUNDING = 1e-12  # scores that are closer than this count as equal
 
 
@@ -25,6 +26,7 @@ class Verdict:
     interval: tuple[float, float] = (math.nan, math.nan)
     p: float = math.nan  # corrected for the number of pairs
     basis: str = ""
+    detectable: float = math.nan  # the smallest true difference that a test of this pair alone would usually find
 
     def __str__(self) -> str:
         if math.isnan(self.p):
@@ -78,4 +80,13 @@ def _test(first: str, second: str, scores: Mapping[str, Mapping[int, float]]) ->
     low, high = result.confidence_interval(1 - LEVEL)
     verdict.interval = float(low), float(high)
     verdict.p = float(result.pvalue)
+    verdict.detectable = _smallest_detectable(verdict.interval, result.df)
     return verdict
+
+
+def _smallest_detectable(interval: tuple[float, float], degrees_of_freedom: float) -> float:
+    """Lesson 09's formula: the standard errors that the test asks for, plus a margin against bad luck."""
+    needed, margin = stats.t.ppf([1 - LEVEL / 2, POWER], degrees_of_freedom)
+    low, high = interval
+    standard_error = (high - low) / 2 / needed
+    return float((needed + margin) * standard_error)

@@ -42,6 +42,17 @@ def test_a_real_difference_is_found_despite_shared_luck():
     )
 
 
+@pytest.mark.parametrize(("seeds", "in_standard_deviations"), [(3, 3.264), (6, 1.435), (20, 0.660)])
+def test_the_smallest_detectable_difference_is_found_four_times_in_five(seeds, in_standard_deviations):
+    """The exact sizes are from the noncentral t distribution, which the package's formula approximates."""
+    needed = stats.t.ppf(0.975, seeds - 1)
+    exact_power = stats.nct.sf(needed, seeds - 1, in_standard_deviations * seeds**0.5)
+    assert exact_power == pytest.approx(0.8, abs=0.002)
+    first, second = np.random.default_rng(0).normal(size=(2, seeds))
+    (verdict,) = verdicts(scores([first, second]))
+    assert verdict.detectable == pytest.approx(in_standard_deviations * np.std(first - second, ddof=1), rel=0.06)
+
+
 def test_the_tests_match_scipy():
     a, b = [3.0, 4.5, 5.0, 7.0], [1.0, 4.0, 2.0, 2.5]
     paired, apart = verdicts(scores([a, b]))[0], verdicts({"a": dict(enumerate(a)), "b": dict(enumerate(b, 9))})[0]
