@@ -21,7 +21,7 @@ parameters:
 arms:
   untrained: {updates: 0}
   untrained_greedy: {updates: 0, train.eval_greedy: true}
-  # An update takes about six minutes of one core. Each leg starts with an empty buffer.
+  # An update takes about six minutes of one core, and an evaluation up to 15. Each leg starts with an empty buffer.
   leg_1: {updates: 16, train.eval_episodes: 2}
   leg_2: &later_leg {seed: 1, updates: 8, train.eval_episodes: 2, train.start_from: "{out}/leg_1/run/main"}
   leg_3: {<<: *later_leg, seed: 2, train.start_from: "{out}/leg_2/run/main"}

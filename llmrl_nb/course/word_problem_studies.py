@@ -141,6 +141,18 @@ class FinalScores:
         return figure
 
 
+class ReplayStudy:
+    """LLM_RL's recipe, which writes a line at a time and learns from a replay buffer. It has a prompt of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        self.untrained = _arm_score(folder / "untrained")
+        self.trained = _arm_score(folder / "trained")
+        self.greedy = _arm_score(folder / "untrained_greedy")
+
+    def table(self) -> pd.DataFrame:
+        return _table(self.untrained, {"trained with replay, sampled": self.trained, "untrained, greedy": self.greedy})
+
+
 def _right_replies(score: Score) -> pd.Series:
     """How many of each problem's replies were right, by the problem's number."""
     return flags(score, "correct").groupby(level=0).sum()

@@ -9,7 +9,7 @@ from helpers import ROOT
 
 import llmrl_nb as rl
 from llmrl_nb.course.causes import split_gain
-from llmrl_nb.course.word_problem_studies import FinalScores, LongStudy, Study
+from llmrl_nb.course.word_problem_studies import FinalScores, LongStudy, ReplayStudy, Study
 from llmrl_nb.sweeps.plan import read_plan
 
 
@@ -130,3 +130,21 @@ def test_the_random_reward_control_trains_as_the_first_leg_does_but_for_its_rewa
     real, control = parameters_of("gsm8k_long", "leg_1"), parameters_of("gsm8k_controls", "random_rewards")
     assert control["overrides"].pop("task.random_rewards") is True
     assert control == real
+
+
+def test_the_lessons_words_on_the_replay_training_hold(longer):
+    replay = ReplayStudy(ROOT / "data/runs/gsm8k_replay")
+    assert replay.untrained["numbers"] == replay.trained["numbers"] == longer.short.untrained["numbers"]
+    assert list(replay.table()["solved"]) == ["27.7%", "28.0%", "36.0%"]
+    change = split_gain(replay.untrained, replay.trained).loc["in all"]
+    assert change["low"] < 0 < change["high"] == pytest.approx(0.06, abs=0.005)
+    assert split_gain(longer.short.untrained, replay.untrained).loc["in all", "high"] < 0
+
+
+def test_the_replay_training_is_one_chain_of_legs_as_long_as_the_longer_trainings_first(longer):
+    arms = ("leg_1", "leg_2", "leg_3", "trained")
+    *legs, scoring = [rl.load_run(ROOT / "data/runs/gsm8k_replay" / arm / "run/main") for arm in arms]
+    for earlier, later in pairwise([*legs, scoring]):
+        assert ROOT / later.config["train"]["start_from"] == earlier.path
+    assert all(leg.config["algorithm"]["replay"] == 512 for leg in legs)
+    assert sum(leg.metrics["episodes"].sum() for leg in legs) == longer.legs[0].metrics["episodes"].sum()
