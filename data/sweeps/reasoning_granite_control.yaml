@@ -16,4 +16,4 @@ arms:
     train.afterthought: true
     agent.instruction: "The actions are: {actions}.\nReply in one line:\nAction: <one word from the list of actions>"
 grid:
-  seed: [0, 1, 2]
+  seed: [0, 1, 2, 3, 4, 5]
