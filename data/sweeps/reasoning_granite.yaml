@@ -1,5 +1,5 @@
 # Reasoning against direct action with granite, after a short warm start that teaches thoughts of a whole sentence.
-# It is 12 runs of 3,000 steps, or a little over three hours of one core.
+# It is 12 runs of 3,000 steps, or about three hours of one core with their evaluations.
 # The settings are those of the first two trials in reasoning_granite_tuning.yaml. Its other two did no better.
 notebook: 05_babyai_reasoning
 parameters:
