@@ -32,12 +32,12 @@ PUBLISHED = {
 
 
 class Study:
-    """Reasoning against direct action, and a control if there is one."""
+    """Reasoning against direct action, and the control."""
 
-    def __init__(self, folder: Path, control_folder: Path | None = None) -> None:
+    def __init__(self, folder: Path, control_folder: Path) -> None:
         self.comparison = compare(folder)
         self.arms = self.comparison.arms
-        self.control = compare(control_folder).arms if control_folder else {}
+        self.control = compare(control_folder).arms
 
     def table(self) -> pd.DataFrame:
         arms = self.arms | self.control
@@ -51,6 +51,18 @@ class Study:
         table = pd.DataFrame(columns).rename_axis("seed")
         table.loc["mean"] = table.mean()
         return table
+
+    def warm_starts(self) -> dict[str, dict[int, float]]:
+        """The mean return before any RL, by the arm and then the seed. The control is among the arms."""
+        return {
+            arm: {seed: (run.summary or {})["before"]["mean_return"] for seed, run in seeds.items()}
+            for arm, seeds in (self.arms | self.control).items()
+        }
+
+    def control_verdicts(self) -> str:
+        returns = self.warm_starts()
+        pairs = {arm: {name: returns[name] for name in (arm, *self.control)} for arm in self.arms}
+        return "\n".join(f"The control against {arm}: {_in_words(pair)}" for arm, pair in pairs.items())
 
     def plot(self) -> Plot:
         return plot_panels(self.arms, ["reward_per_step", "invalid_rate"])

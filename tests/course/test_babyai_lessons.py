@@ -6,10 +6,12 @@ from pathlib import Path
 import papermill
 import pytest
 from helpers import ROOT, build_seq2seq
+from scipy import stats
 
 import llmrl_nb as rl
 from llmrl_nb.api import SmallLearner, train_small
 from llmrl_nb.course.buttons import Buttons
+from llmrl_nb.course.reasoning_studies import Study
 from llmrl_nb.profiles import resolve
 from llmrl_nb.sweeps.plan import read_plan
 from llmrl_nb.tasks.babyai.bot import Bot
@@ -90,3 +92,43 @@ def test_granites_two_arms_differ_only_in_how_they_reply(study, warm_start):
     assert differing == {"mode", "instruction", "thought_prefill", "max_new_tokens"}
     assert reason.train["updates"] * reason.algorithm.episodes * reason.algorithm.horizon == 3000
     assert reason.train["warm_start"] == warm_start
+
+
+def test_granites_control_has_the_direct_arms_warm_start_but_for_the_afterthought():
+    direct = settings_of_arms("reasoning_granite")["direct"]
+    control = settings_of_arms("reasoning_granite_control")["control"]
+    assert (control.task, control.agent) == (direct.task, direct.agent)
+    assert control.train["afterthought"] and not direct.train.get("afterthought")
+    for name in ("warm_start", "teacher_skill", "eval_episodes"):
+        assert control.train[name] == direct.train[name]
+
+
+@pytest.fixture(scope="module")
+def granite():
+    return Study(ROOT / "data/runs/reasoning_granite", ROOT / "data/runs/reasoning_granite_control")
+
+
+def test_granites_verdicts_are_those_of_a_paired_t_test_over_six_seeds(granite):
+    by_seed = granite.table_by_seed().drop("mean")
+    assert list(by_seed.index) == list(range(6))
+    lines = granite.verdicts().splitlines()[::2]  # each is followed by its smallest detectable difference
+    for stage, line in zip(("warm start", "after RL", "gain"), lines, strict=False):
+        leads = by_seed["reason", stage] - by_seed["direct", stage]
+        low, high = stats.ttest_1samp(leads, 0).confidence_interval()
+        assert f"reason leads by {leads.mean():.3f} ({low:.3f} to {high:.3f}), a clear difference" in line
+
+
+def test_lesson_05s_words_on_granite_hold(granite):
+    table = granite.table_by_seed()
+    leads = table["reason"] - table["direct"]
+    assert (leads["after RL"] > 0).all()
+    assert list(leads.loc["mean", ["warm start", "after RL"]].round(2)) == [0.26, 0.36]
+
+    against_direct, against_reason = granite.control_verdicts().splitlines()[::2]
+    assert "control leads by 0.140" in against_direct and "a clear difference" in against_direct
+    assert "reason leads by 0.121" in against_reason and "a clear difference" in against_reason
+
+    thoughts = granite.thoughts_table()
+    assert (thoughts["words in a thought"].round() == 7).all()
+    assert (thoughts["true thoughts"] > 0.95).all()
+    assert thoughts["swap effect"].iloc[-1] > 2 * thoughts["swap effect"].iloc[0]
