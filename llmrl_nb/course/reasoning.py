@@ -41,7 +41,7 @@ def first_turns(agent: Agent, task: Task, count: int) -> list[Turn]:
 def scores(run: Run) -> pd.DataFrame:
     summary, held_out = run.summary or {}, run.path / "held_out.json"
     rows = {"after the warm start": summary["before"]}
-    if summary["updates"]:
+    if not run.metrics.empty:
         rows["after RL"] = summary["after"]
     if held_out.exists():
         rows["after RL, on unseen pairs"] = read_json(held_out)

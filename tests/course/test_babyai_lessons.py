@@ -132,3 +132,11 @@ def test_lesson_05s_words_on_granite_hold(granite):
     assert (thoughts["words in a thought"].round() == 7).all()
     assert (thoughts["true thoughts"] > 0.95).all()
     assert thoughts["swap effect"].iloc[-1] > 2 * thoughts["swap effect"].iloc[0]
+
+
+@pytest.mark.parametrize("name", ["reasoning", "reasoning_granite"])
+def test_a_studys_table_has_a_row_after_rl_for_each_arm_that_was_trained(name):
+    """The first study's summaries are of format 1, and the second has no score on unseen pairs."""
+    table = Study(ROOT / "data/runs" / name, ROOT / "data/runs" / f"{name}_control").table()
+    assert {arm for arm, stage in table.index if stage == "after RL"} == {"reason", "direct"}
+    assert ("control", "after the warm start") in table.index
