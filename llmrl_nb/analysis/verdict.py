@@ -86,7 +86,9 @@ def _test(first: str, second: str, scores: Mapping[str, Mapping[int, float]]) ->
 
 def _smallest_detectable(interval: tuple[float, float], degrees_of_freedom: float) -> float:
     """Lesson 09's formula: the standard errors that the test asks for, plus a margin against bad luck."""
-    needed, margin = stats.t.ppf([1 - LEVEL / 2, POWER], degrees_of_freedom)
+    critical_t = stats.t.ppf(1 - LEVEL / 2, degrees_of_freedom)
+    margin_for_power = stats.t.ppf(POWER, degrees_of_freedom)
     low, high = interval
-    standard_error = (high - low) / 2 / needed
-    return float((needed + margin) * standard_error)
+    half_width = (high - low) / 2
+    standard_error = half_width / critical_t
+    return float((critical_t + margin_for_power) * standard_error)

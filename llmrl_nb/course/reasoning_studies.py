@@ -1,6 +1,6 @@
 """What lesson 05's saved studies show: their tables, their curves and their verdicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -11,6 +11,7 @@ from llmrl_nb.analysis.verdict import verdicts
 from llmrl_nb.course.dashboards import plot_metrics
 from llmrl_nb.course.reasoning import scores
 from llmrl_nb.display.plots import Plot, plot_panels
+from llmrl_nb.runs.arms import Arms
 from llmrl_nb.runs.run import Run
 
 FEWEST_CHECKED = 10  # thoughts, for their true share to be shown
@@ -29,6 +30,8 @@ PUBLISHED = {
     (5, "direct"): ("72 → 100", "32 → 80"),
     (5, "reason"): ("46 → 86", "20 → 86"),
 }
+
+ScoresByArm = dict[str, dict[int, float]]  # an arm's name -> a seed -> that run's score
 
 
 class Study:
@@ -52,17 +55,18 @@ class Study:
         table.loc["mean"] = table.mean()
         return table
 
-    def warm_starts(self) -> dict[str, dict[int, float]]:
-        """The mean return before any RL, by the arm and then the seed. The control is among the arms."""
-        return {
-            arm: {seed: (run.summary or {})["before"]["mean_return"] for seed, run in seeds.items()}
-            for arm, seeds in (self.arms | self.control).items()
-        }
+    def warm_starts(self) -> ScoresByArm:
+        """The mean return before any RL. The control is among the arms."""
+        return _mean_returns(self.arms | self.control, "before")
 
     def control_verdicts(self) -> str:
         returns = self.warm_starts()
-        pairs = {arm: {name: returns[name] for name in (arm, *self.control)} for arm in self.arms}
-        return "\n".join(f"The control against {arm}: {_in_words(pair)}" for arm, pair in pairs.items())
+        control = {name: returns[name] for name in self.control}
+        lines = []
+        for arm in self.arms:
+            verdict = _in_words({arm: returns[arm]} | control)
+            lines.append(f"The control against {arm}: {verdict}")
+        return "\n".join(lines)
 
     def plot(self) -> Plot:
         return plot_panels(self.arms, ["reward_per_step", "invalid_rate"])
@@ -103,15 +107,12 @@ class Study:
         }
         return pd.DataFrame({name: pd.Series(column) for name, column in replies.items()})
 
-    def _returns(self) -> dict[str, dict[str, dict[int, float]]]:
-        """By the stage, then the arm, and then the seed."""
-        runs = self.comparison.runs.set_index("seed")
-        runs["gain"] = runs["after"] - runs["before"]
-        stages = {"warm start": "before", "after RL": "after", "gain": "gain"}
-        return {
-            stage: {arm: runs.loc[runs["arm"] == arm, column].to_dict() for arm in self.arms}
-            for stage, column in stages.items()
-        }
+    def _returns(self) -> dict[str, ScoresByArm]:
+        """After the warm start, after RL, and the gain from the one to the other."""
+        before = _mean_returns(self.arms, "before")
+        after = _mean_returns(self.arms, "after")
+        gain = {arm: {seed: after[arm][seed] - before[arm][seed] for seed in seeds} for arm, seeds in self.arms.items()}
+        return {"warm start": before, "after RL": after, "gain": gain}
 
 
 def plot_thoughts(run: Run, title: str) -> Plot:
@@ -128,7 +129,15 @@ def plot_thoughts(run: Run, title: str) -> Plot:
     return figure
 
 
-def _in_words(scores_by_arm: Mapping[str, Mapping[int, float]]) -> str:
+def _mean_returns(arms: Arms, when: str) -> ScoresByArm:
+    """From the evaluation that was made "before" RL, or "after" it."""
+    return {
+        arm: {seed: (run.summary or {})[when]["mean_return"] for seed, run in seeds.items()}
+        for arm, seeds in arms.items()
+    }
+
+
+def _in_words(scores_by_arm: ScoresByArm) -> str:
     (verdict,) = verdicts(scores_by_arm)
     low, high = verdict.interval
     clarity = "a clear difference" if verdict.outcome == "better" else verdict.outcome
