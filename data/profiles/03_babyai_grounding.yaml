@@ -21,6 +21,7 @@ laptop:
   train.updates: 28
   train.eval_episodes: 200
   when 0 distractors: {train.updates: 12}
+  when mixed: {task.distractors: 8, agent.lora_layers: 8, train.eval_episodes: 500}
   when pickup: {train.updates: 36, train.curriculum: [{share: 0.34, level: goto}]}
   when ppo:
     algorithm.horizon: 16
@@ -29,7 +30,19 @@ laptop:
     algorithm.entropy: 0.06
     algorithm.max_kl: 0.06
     train.validate_every: 4
-  when cloning: {algorithm.horizon: 16, algorithm.lr: 1.5e-3, algorithm.minibatches: 8}
+  when cloning:
+    algorithm.horizon: 16
+    algorithm.lr: 1.5e-3
+    algorithm.minibatches: 8
+    when mixed:
+      algorithm.teacher_share: 0.6
+      algorithm.episodes: 64
+      algorithm.horizon: 8
+      algorithm.lr: 1e-3
+      algorithm.minibatches: 32
+      algorithm.whiten_every: 10
+      train.updates: 76
+      train.curriculum: [{share: 0.3, distractors: 3}]
   when drrn: {algorithm.horizon: 16, algorithm.lr: 1e-3, algorithm.minibatches: 32}
   when symbolic_ppo: {algorithm.horizon: 16, algorithm.lr: 5e-4, algorithm.lam: 0.7, algorithm.minibatches: 4}
 # GLAM's settings: 1.5M steps of the mixed task. The baselines' own defaults are the paper's too.

@@ -29,10 +29,11 @@ NAMES_IN_TRL = {
     "max_completion_length": "the task's reply_tokens",
 }
 
-COUNTS = ("episodes", "epochs", "minibatches", "horizon", "refresh", "replayed", "whiten_every")
+OPTIONAL_COUNTS = ("episodes", "horizon", "refresh", "replayed", "whiten_every", "imitated", "wanderings")
+COUNTS = ("epochs", "minibatches", *OPTIONAL_COUNTS)
 SHARES = ("gamma", "lam", "token_lam")
 NUMBERS = ("lr", "clip", "entropy", "kl", "kl_target", "max_kl", "max_grad_norm", "value_weight", "length_cost")
-MAY_BE_NONE = ("episodes", "horizon", "lr", "entropy", "kl_target", "max_kl", "refresh", "replayed", "whiten_every")
+MAY_BE_NONE = ("lr", "entropy", "kl_target", "max_kl", *OPTIONAL_COUNTS)
 
 
 class Needs:
@@ -75,6 +76,8 @@ class Settings(Needs):
     whiten: bool | None = None  # Whether Adam's steps are whitened. `None` is `True`, except for written replies.
     whiten_every: int | None = None  # Measures the whitening again every so many updates, as new states appear.
     imitate: str | None = None  # Each update also imitates the task's `expert`, or its retellings in `hindsight`.
+    imitated: int | None = None  # The most states of a game that an update imitates. `None` is as many as it played.
+    wanderings: int | None = None  # Episodes of random play that hindsight retells in each update, beside the agent's.
 
     if TYPE_CHECKING:  # which keeps it from being a setting
         _given: set[str] = field(init=False)
@@ -104,6 +107,10 @@ class Settings(Needs):
             elif name in NUMBERS:
                 check_number(name, value)
         check_name("source to imitate", self.imitate or "expert", ("expert", "hindsight"))
+        if self.wanderings and self.imitate != "hindsight":
+            raise ValueError("Only hindsight learns from wanderings. Set imitate='hindsight' too, or leave them out.")
+        if self.imitated and not self.imitate:
+            raise ValueError("imitated limits what `imitate` supplies. Set that too, or leave both out.")
         if self.refresh and not self.kl:
             raise ValueError("refresh renews the reference of the KL penalty. Set kl above 0 too.")
         if self.kl_target is not None and not (self.kl and self.kl_target):

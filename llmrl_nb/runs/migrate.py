@@ -35,6 +35,7 @@ ADDED: dict[str, Any] = {
     "algorithm.redraws": 0,
     "algorithm.mask_cut_off": False,
     "algorithm.cut_off_penalty": 0.0,
+    "algorithm.teacher_share": 1.0,
     "train.eval_samples": 1,
     "train.teacher_skill": 0.0,
     "train.afterthought": False,

@@ -54,17 +54,14 @@ class Profiles:
         """Those of `all`, and then the profile's. On top of each lie its `when` blocks for these cases, in turn."""
         settings: dict[str, Any] = {}
         for name in ("all", profile):
-            pairs = block(self.blocks.get(name))
-            whens = once_each([(key, pairs.pop(key)) for key in _whens(pairs)], letters)
-            for part in (pairs, *(whens.get(letters(f"when {case}")) for case in cases)):
-                settings |= by_dotted_name(block(part))
+            settings |= _settings_in(self.blocks.get(name), cases)
         return settings
 
     def check_cases(self, cases: Iterable[object]) -> None:
         """A `when` block that could never apply is a mistake."""
         known = {letters(f"when {case}"): f"when {case}" for case in (*cases, "0 distractors") if case}
         for name in BLOCKS:
-            for key in _whens(block(self.blocks.get(name))):
+            for key in _whens_at_any_depth(self.blocks.get(name)):
                 if letters(key) not in known and not OPEN_CASES.fullmatch(letters(key)):
                     self._report_unknown(key, known.values())
 
@@ -78,5 +75,20 @@ class Profiles:
             warnings.warn(str(error), stacklevel=1)  # the notebook's own task may have a level of that name
 
 
+def _settings_in(part: Any, cases: Sequence[object]) -> dict[str, Any]:
+    pairs = block(part)
+    whens = once_each([(key, pairs.pop(key)) for key in _whens(pairs)], letters)
+    settings = by_dotted_name(pairs)
+    for case in cases:
+        if inner := whens.get(letters(f"when {case}")):
+            settings |= _settings_in(inner, cases)
+    return settings
+
+
 def _whens(pairs: dict[str, Any]) -> list[str]:
     return [key for key in pairs if key.lower().startswith("when")]
+
+
+def _whens_at_any_depth(part: Any) -> list[str]:
+    pairs = block(part)
+    return [found for key in _whens(pairs) for found in (key, *_whens_at_any_depth(pairs[key]))]

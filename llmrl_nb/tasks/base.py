@@ -269,8 +269,15 @@ class Task:
         return {}
 
     def retell(self, episode: Episode) -> list[Episode]:
-        """For hindsight: stretches of this episode, each with the observations of a goal that it happened to reach."""
+        """For hindsight: stretches of this episode, each with the observations of a goal that it happened to reach.
+
+        Give each the number of its kind of goal as its `group`, and rare kinds are imitated as much as common ones.
+        """
         raise ValueError(f"imitate='hindsight' needs a retell(self, episode) method. Give {type(self).__name__} one.")
+
+    def wandering_odds(self) -> Sequence[float]:
+        """Each action's odds in the random play that hindsight retells. With none, they are equal."""
+        return ()
 
     def examples(self) -> list[dict[str, Any]]:
         """The training rows with their right replies, each as the `messages` of a conversation."""

@@ -7,11 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from llmrl_nb.agent import Agent
+from llmrl_nb.checks import check_number
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning.credit import Credit
 from llmrl_nb.learning.supervised import Imitation
 from llmrl_nb.rollout import Player
 from llmrl_nb.runs.run import Run
+from llmrl_nb.seeds import uniform
 from llmrl_nb.tasks.babyai.bot import Bot
 from llmrl_nb.tasks.base import Task
 
@@ -22,12 +24,16 @@ class Cloning(Imitation):
 
     teacher: str = "bot"  # Whose actions are imitated: `bot`, or a run's folder.
     horizon: int | None = None  # As in PPO.
+    # The share of steps that the teacher takes. The agent takes the rest, and so learns to mend its mistakes (DAgger).
+    teacher_share: float = 1.0
     # These would describe the teacher's play, and not the agent's.
     unreported: ClassVar = ("mean_return", "success_rate", "reward_per_step", "approx_kl", "clip_fraction")
 
     def player(self, agent: Agent) -> Player:
+        if agent.history and self.teacher_share < 1:
+            raise ValueError("A history would show the teacher's actions, and not those played. Set teacher_share=1.")
         teacher = Bot() if self.teacher == "bot" else Run(self.teacher).load_agent(str(agent.model.device))
-        return Demonstrator(teacher, agent)
+        return Demonstrator(teacher, agent, self.teacher_share)
 
     def credit(self, episodes: list[Episode]) -> Credit:
         """Every example weighs the same, but a teacher's invalid reply teaches nothing."""
@@ -38,6 +44,7 @@ class Cloning(Imitation):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_number("teacher_share", self.teacher_share, most=1)
         if self.kl or self.max_kl:
             raise ValueError("Cloning has no kl or max_kl, since the agent did not sample its batches. Leave them out.")
         if self.teacher != "bot":
@@ -46,15 +53,24 @@ class Cloning(Imitation):
 
 @dataclass
 class Demonstrator:
-    """The teacher's actions, in the student's prompts."""
+    """A turn's reply is the teacher's, in the student's prompt. Its action, which is played, may be the student's."""
 
     teacher: Player
     student: Agent
+    teacher_share: float = 1.0
 
     def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]:
         taught = self.teacher.act(task, episodes, greedy)
         pairs = zip(episodes, taught, strict=True)
-        return [example(self.student, task, episode, turn.action) for episode, turn in pairs]
+        turns = [example(self.student, task, episode, turn.action) for episode, turn in pairs]
+        students = [index for index, episode in enumerate(episodes) if self._is_students_step(episode)]
+        for index, own in zip(students, self.student.act(task, [episodes[index] for index in students]), strict=True):
+            if own.action is not None and turns[index].action is not None:
+                turns[index].action = own.action
+        return turns
+
+    def _is_students_step(self, episode: Episode) -> bool:
+        return uniform("who plays", episode.seed, episode.number, len(episode.turns)) >= self.teacher_share
 
 
 def example(agent: Agent, task: Task, episode: Episode, action: Any) -> Turn:

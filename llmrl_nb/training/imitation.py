@@ -6,7 +6,7 @@ of episodes in hindsight (Ghosh et al., 2021). Each starts from the update's own
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.learning.algorithms import TIE_TOLERANCE, Algorithm, Group, groups_of
 from llmrl_nb.rollout import Game, Player, first_start, play, starts
 from llmrl_nb.tasks import PromptTask, Task
+from llmrl_nb.tasks.players import RandomAgent
 from llmrl_nb.training.cloning import example
 from llmrl_nb.training.warm_start import Teacher
 
@@ -33,9 +34,14 @@ def examples_to_imitate(
     groups = groups_of([episode for episode in finished if episode.scored])
     if isinstance(task, PromptTask) and not algorithm.imitate:
         return _demonstrations(agent, task, groups)
-    states = list(_corrections(task, groups) if algorithm.imitate == "expert" else _retellings(agent, task, finished))
-    chosen = np.random.default_rng(seed).permutation(len(states))[:most_states]
-    turns = [example(agent, task, *states[index]) for index in chosen]
+    if algorithm.imitate == "expert":
+        states = list(_corrections(task, groups))
+    else:
+        wanderer = RandomAgent(task.wandering_odds())
+        wanderings = play(wanderer, task, starts(seed, range(algorithm.wanderings or 0), task=task))
+        states = list(_retellings(agent, task, finished + wanderings))
+    chosen = _evenly_by_group(states, algorithm.imitated or most_states, seed)
+    turns = [example(agent, task, *state) for state in chosen]
     return [turn for turn in turns if not turn.unanswered]
 
 
@@ -117,6 +123,15 @@ def _fault_of(recited: Episode, token_limit: int) -> str | None:
 # A game's expert, and hindsight. Each gives an episode up to some state, and the action to take there.
 
 
+def _evenly_by_group(states: list[tuple[Episode, Any]], count: int, seed: int) -> list[tuple[Episode, Any]]:
+    """A random `count` of them, which the groups take turns to supply."""
+    by_group: dict[int, list[tuple[Episode, Any]]] = {}
+    for index in np.random.default_rng(seed).permutation(len(states)):
+        by_group.setdefault(states[index][0].group, []).append(states[index])
+    in_turns = chain.from_iterable(zip_longest(*by_group.values()))
+    return [state for state in in_turns if state][:count]
+
+
 def _expert_of(task: Task) -> Player:
     return next(iter(task.experts().values()), Teacher(skill=1.0))
 
@@ -138,7 +153,7 @@ def _retellings(agent: Agent, task: Task, episodes: list[Episode]) -> Iterator[t
     for retold in chain.from_iterable(map(task.retell, episodes)):
         history: list[Turn] = []
         for turn in retold.turns:
-            so_far = Episode(retold.seed, turns=history, observation=turn.observation)
+            so_far = Episode(retold.seed, group=retold.group, turns=history, observation=turn.observation)
             yield so_far, turn.action
             if agent.history:  # which shows earlier replies as the agent would have written them under this goal
                 history = [*history, example(agent, task, so_far, turn.action)]

@@ -82,7 +82,7 @@ class Loop:
         return metrics | {"lr": lr}
 
     def imitate(self, task: Task, finished: list[Episode], update: int, lr: float, played: int) -> dict[str, float]:
-        """A game gives at most as many examples as turns were `played`, so imitation costs no more than RL does."""
+        """By default a game gives at most as many examples as turns were `played`, so that it costs no more than RL."""
         seed = derive("imitation", self.seed, update)
         examples = examples_to_imitate(self.agent, task, self.algorithm, finished, played, seed)
         metrics = {"imitation_share": len(examples) / (len(examples) + played)}

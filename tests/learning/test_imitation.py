@@ -9,8 +9,11 @@ import torch
 from minigrid.envs.babyai.core import verifier
 
 import llmrl_nb as rl
+from llmrl_nb.rollout import Game
+from llmrl_nb.tasks.babyai import text
 from llmrl_nb.tasks.babyai.levels import HELD_OUT
 from llmrl_nb.training import imitation, loop
+from llmrl_nb.training.cloning import Cloning
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ANSWER = "red blue green"
@@ -272,3 +275,58 @@ def test_the_checks_name_the_cure_that_fits_the_task(tiny, monkeypatch, make_tas
     for advice in (repr(rl.check_task(task, agent)), rl.diagnose(run)[-1].advice):
         assert all(cure in advice for cure in cures)
         assert not any(cure in advice for cure in others)
+
+
+def test_in_cloning_the_agent_takes_its_share_of_the_steps_and_the_bot_labels_them_all(tiny):
+    task = rl.make_task("babyai", level="goto", distractors=2, wording="short", max_steps=12)
+    agent, bot = rl.Agent(tiny, temperature=30.0), task.experts()["bot"]  # so hot that it plays at random
+    disagreements = []
+    for episode in rl.play(Cloning(teacher_share=0.25).player(agent), task, 24):
+        so_far = rl.Episode(episode.seed)
+        for turn in episode.turns:
+            so_far.observation = turn.observation
+            (advice,) = bot.act(task, [so_far])
+            if advice.action is not None:
+                assert turn.reply.strip() == task.actions[advice.action]
+                disagreements.append(turn.action != advice.action)
+            so_far.turns = [*so_far.turns, turn]
+    assert np.mean(disagreements) == pytest.approx(0.75 * 5 / 6, abs=0.1)
+    with pytest.raises(ValueError, match="teacher_share=1"):
+        Cloning(teacher_share=0.5).player(rl.Agent(tiny, history=1))
+
+
+def test_wanderings_supply_every_kind_of_goal_alike(tiny):
+    task, agent = rl.make_task("babyai", level="mixed", distractors=8, wording="short"), rl.Agent(tiny)
+    algorithm = rl.PPO(imitate="hindsight", wanderings=30, imitated=80)
+    missions = [turn.observation["mission"] for turn in imitation.examples_to_imitate(agent, task, algorithm, [], 5, 0)]
+    assert len(missions) == 80
+    assert 16 <= sum(mission.startswith("put") for mission in missions) <= 20
+    assert 16 <= sum("then" in mission or "after" in mission for mission in missions) <= 20
+    with pytest.raises(ValueError, match="Only hindsight"):
+        rl.PPO(wanderings=3)
+
+
+def test_a_retelling_takes_a_short_cut_that_was_found_later():
+    task = rl.make_task("babyai", level="goto", distractors=0)
+    left, right, forward = 0, 1, 2
+    for seed in range(300):
+        game = Game(task, rl.Episode(seed))
+        if any(fact[1:] == (-2, 0) and fact.thing != "wall" for fact in text.facts(game.episode.observation)):
+            for action in (right, right, right, right, left, forward):
+                game.step(rl.Turn(game.episode.observation, action))
+            (retold,) = task.retell(game.episode)
+            assert [turn.action for turn in retold.turns] == [left, forward]
+            return
+    pytest.fail("No room had its object two cells to the left.")
+
+
+def test_whatever_else_is_carried_is_dropped_before_a_pick_up():
+    task = rl.make_task("babyai", level="pickup", distractors=8)
+    openings = []
+    for episode in rl.play(rl.RandomAgent(), task, 30):
+        for retold in task.retell(episode):
+            held = [fact.thing for fact in text.facts(retold.turns[0].observation) if fact[1:] == (0, 0)]
+            if held:
+                assert held[0] not in retold.turns[0].observation["mission"]
+                openings.append(task.actions[retold.turns[0].action])
+    assert set(openings) == {"drop"}

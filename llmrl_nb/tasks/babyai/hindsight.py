@@ -1,21 +1,24 @@
 """Hindsight: an episode that missed its own goal is retold under the goals that it did reach.
 
-A *leg* is a walk in a world that does not change, with its loops cut out. It ends where the agent picks something up,
-drops it or toggles it. A goal of one part is taught by the end of one leg, and a goal of two parts by two.
+A *leg* is a walk in a world that does not change. It ends where the agent picks something up, drops it or toggles it.
+A goal of one part is taught by the end of one leg, and a goal of two parts by two. Wandering is cut out of a leg: what
+is retold is the shortest route that can be put together from the steps that were really taken in it.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from minigrid.core.actions import Actions
 from minigrid.envs.babyai.core.verifier import ObjDesc
 
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.tasks.babyai.levels import Level
 
-STEPS_OF_A_LEG = 6  # earlier steps are mostly wandering, which says little about the goal
+STEPS_OF_A_LEG = 6  # earlier steps say little about the goal, which is seldom in view yet
 BESIDE = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
-Leg = dict[tuple[int, ...], Turn]  # the turn that was taken in each pose, in order
+Pose = tuple[int, ...]  # the agent's cell and direction
 
 
 class Goal(NamedTuple):
@@ -23,6 +26,29 @@ class Goal(NamedTuple):
     wording: str  # with a {} for each of its targets
     targets: list[Any]  # minigrid's objects
     turns: list[Turn]  # those that reached it
+
+
+@dataclass
+class Leg:
+    start: Pose
+    held: Any  # what the agent carries, if anything
+    moves: dict[Pose, dict[Pose, Turn]] = field(default_factory=dict)  # from each pose to those that followed it
+    faced: dict[Pose, Any] = field(default_factory=dict)  # what was in front after each move
+    end: Pose = ()
+    last_turn: Turn | None = None  # which changed the world. The episode's last leg may have none
+    handled: Any = None  # what that turn picked up or toggled
+    neighbours: list[Any] = field(default_factory=list)  # of the cell that it changed
+
+    def routes(self) -> dict[Pose, list[Turn]]:
+        """The shortest way to each pose, nearest first, by a breadth-first search."""
+        routes: dict[Pose, list[Turn]] = {self.start: []}
+        waiting = [self.start]
+        for pose in waiting:
+            for following, turn in self.moves.get(pose, {}).items():
+                if following not in routes:
+                    routes[following] = [*routes[pose], turn]
+                    waiting.append(following)
+        return routes
 
 
 def retell(env: Any, episode: Episode) -> list[Episode]:
@@ -34,51 +60,71 @@ def retell(env: Any, episode: Episode) -> list[Episode]:
         if thing and thing.type != "wall" and level.may_be_target((thing.type, thing.color))
     }
     retold = []
-    for goal in _goals_reached(env, episode):
+    for goal in _goals_reached(_legs(env, episode), episode.number):
         target_names = [names.get(target) for target in goal.targets]
         if goal.kind in level.kinds and all(target_names) and len(set(target_names)) == len(target_names):
             mission = {"mission": goal.wording.format(*target_names)}
             turns = [Turn(turn.observation | mission, turn.action) for turn in goal.turns]
-            retold.append(Episode(episode.seed, episode.number, turns=turns))
+            retold.append(Episode(episode.seed, episode.number, group=level.kinds.index(goal.kind), turns=turns))
     return retold
 
 
-def _goals_reached(env: Any, episode: Episode) -> Iterator[Goal]:
+def _legs(env: Any, episode: Episode) -> Iterator[Leg]:
     level: Level = env.unwrapped
-    leg: Leg = {}
-    fetching: list[Turn] = []  # the leg that ended in picking up whatever is carried
+    leg = Leg(_pose(level), None)
     for turn in episode.turns:
         if turn.action is None:
             continue
-        leg = _without_loop(leg, (*level.agent_pos, level.agent_dir), turn)
-        held, faced, world = level.carrying, level.grid.get(*level.front_pos), level.grid.encode()
-        was_locked = getattr(faced, "is_locked", False)
+        pose, cell = _pose(level), level.front_pos
+        faced = level.grid.get(*cell)
+        looks = _looks(faced)
         env.step(turn.action)
-        walk, ahead = list(leg.values())[-STEPS_OF_A_LEG:], level.grid.get(*level.front_pos)
+        if _looks(level.grid.get(*cell)) == looks:
+            leg.moves.setdefault(pose, {})[_pose(level)] = turn
+            leg.faced[_pose(level)] = level.grid.get(*level.front_pos)
+        else:
+            leg.end, leg.last_turn, leg.handled = pose, turn, faced
+            leg.neighbours = [level.grid.get(*beside) for beside in cell + BESIDE]
+            yield leg
+            leg = Leg(pose, level.carrying)
+    yield leg
 
-        if np.array_equal(world, level.grid.encode()):
-            is_new_sight = ahead is not faced and ahead and ahead.can_pickup()
-            if is_new_sight and not held:
-                yield Goal("goto", "go to {}", [ahead], walk)
-            elif is_new_sight:
-                wording = ("pick up {0}, then go to {1}", "go to {1} after you pick up {0}")[episode.number % 2]
-                yield Goal("pickup_then_goto", wording, [held, ahead], fetching + walk)
-            continue
 
-        leg = {}
-        if level.carrying and not held:
-            fetching = walk
-            yield Goal("pickup", "pick up {}", [level.carrying], walk)
-        elif held and not level.carrying:
-            for neighbour in (level.grid.get(*cell) for cell in level.front_pos + BESIDE):
+def _goals_reached(legs: Iterator[Leg], number: int) -> Iterator[Goal]:
+    two_parts = ("pick up {0}, then go to {1}", "go to {1} after you pick up {0}")[number % 2]
+    fetching: list[Turn] = []  # the turns that led to picking up whatever is carried
+    dropping: list[Turn] = []  # the latest turn that let go of something
+    dropped, has_unlocked = None, False
+    for leg in legs:
+        routes = leg.routes()
+        farthest_first = reversed(routes.items())  # so that the nearest sight of a thing is the one that is kept
+        for thing, route in {leg.faced.get(pose): route for pose, route in farthest_first}.items():
+            if route and thing and thing.can_pickup() and leg.held:
+                yield Goal("pickup_then_goto", two_parts, [leg.held, thing], fetching + route[-STEPS_OF_A_LEG:])
+            elif route and thing and thing.can_pickup():
+                yield Goal("goto", "go to {}", [thing], route[-STEPS_OF_A_LEG:])
+        if leg.last_turn is None:
+            return
+
+        walk = [*routes[leg.end], leg.last_turn][-STEPS_OF_A_LEG:]
+        if leg.last_turn.action == Actions.pickup:
+            # Full hands must be emptied first, unless they held the very thing that is wanted.
+            fetching = walk if _looks(dropped) == _looks(leg.handled) else dropping + walk
+            yield Goal("pickup", "pick up {}", [leg.handled], fetching)
+        elif leg.last_turn.action == Actions.drop:
+            dropped, dropping = leg.held, [leg.last_turn]
+            for neighbour in leg.neighbours:
                 if neighbour and neighbour.can_pickup():
-                    yield Goal("putnext", "put {} next to {}", [held, neighbour], fetching + walk)
-        elif was_locked:
-            yield Goal("unlock", "open {}", [faced], fetching + walk)
+                    yield Goal("putnext", "put {} next to {}", [leg.held, neighbour], fetching + walk)
+        elif leg.handled.type == "door" and not has_unlocked:
+            has_unlocked = True  # a room has one door, and it starts locked
+            yield Goal("unlock", "open {}", [leg.handled], fetching + walk)
 
 
-def _without_loop(leg: Leg, pose: tuple[int, ...], turn: Turn) -> Leg:
-    """The leg with one more turn. If the agent stood so before, all that it has done since then is cut out."""
-    poses = list(leg)
-    kept = poses[: poses.index(pose)] if pose in leg else poses
-    return {earlier: leg[earlier] for earlier in kept} | {pose: turn}
+def _pose(level: Level) -> Pose:
+    return (*level.agent_pos, level.agent_dir)
+
+
+def _looks(thing: Any) -> tuple[int, ...] | None:
+    """Its type, colour and state."""
+    return thing and tuple(thing.encode())

@@ -163,6 +163,10 @@ class BabyAI(Task):
             raise ValueError(f"Hindsight knows the goals of the levels {', '.join(LEVELS)}, and not of {self.level}.")
         return hindsight.retell(self.make_env(), episode)
 
+    def wandering_odds(self) -> Sequence[float]:
+        """Mostly forward and seldom drop, so that the room is crossed and things are carried some way."""
+        return 3, 3, 8, 2, 0.5, 2
+
     def rule(self, observation: Any) -> int:
         if self.level not in ("goto", "pickup", "goto_or_pickup"):
             raise ValueError(f"The teacher's rule knows go to and pick up, not {self.level}. Set teacher_skill to 0.")
