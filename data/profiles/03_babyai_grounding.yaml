@@ -30,6 +30,22 @@ laptop:
     algorithm.entropy: 0.06
     algorithm.max_kl: 0.06
     train.validate_every: 4
+    when mixed:
+      algorithm.imitate: hindsight
+      algorithm.wanderings: 40
+      algorithm.imitated: 512
+      algorithm.episodes: 16
+      algorithm.horizon: 8
+      algorithm.lr: 1e-3
+      algorithm.entropy: 0.02
+      algorithm.value_weight: 0.5
+      algorithm.whiten_every: 10
+      train.updates: 80
+      train.validate_every: null
+      train.curriculum:
+        - {share: 0.3, distractors: 3}
+        - {share: 0.025, level: unlock, distractors: 0}
+        - {share: 0.025, level: unlock, distractors: 2}
   when cloning:
     algorithm.horizon: 16
     algorithm.lr: 1.5e-3

@@ -77,7 +77,8 @@ class Settings(Needs):
     whiten_every: int | None = None  # Measures the whitening again every so many updates, as new states appear.
     imitate: str | None = None  # Each update also imitates the task's `expert`, or its retellings in `hindsight`.
     imitated: int | None = None  # The most states of a game that an update imitates. `None` is as many as it played.
-    wanderings: int | None = None  # Episodes of random play that hindsight retells in each update, beside the agent's.
+    # Hindsight also retells so many episodes of random play an update, in the task and in each stage of a curriculum.
+    wanderings: int | None = None
 
     if TYPE_CHECKING:  # which keeps it from being a setting
         _given: set[str] = field(init=False)

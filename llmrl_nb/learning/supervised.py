@@ -55,9 +55,9 @@ def imitate(agent: Agent, states: Sequence[WeightedExamples], whiten: bool, lr: 
     return step_losses
 
 
-def imitate_in_update(learner: Learner, turns: Sequence[Turn], lr: float, seed: int) -> float:
+def imitate_in_update(learner: Learner, turns: Sequence[Turn], minibatches: int, lr: float, seed: int) -> float:
     """Supervised steps with an RL learner's own optimiser. Returns their loss, in nats a decision."""
-    imitation = Imitation(minibatches=learner.algorithm.minibatches, whiten=False)
+    imitation = Imitation(minibatches=minibatches, whiten=False)
     imitator = Learner(learner.agent, imitation, learner.optimiser)
     batch = _batch_of([(turn, 1.0) for turn in turns], learner.agent)
     report = imitator.learn_from(batch, lr, np.random.default_rng(seed))

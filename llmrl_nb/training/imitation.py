@@ -28,20 +28,20 @@ def imitates(task: Task, algorithm: Algorithm) -> bool:
     return bool(algorithm.imitate or (isinstance(task, PromptTask) and task.demonstration))
 
 
+def wander(tasks: Sequence[Task], episodes: int, seed: int) -> list[Episode]:
+    """Random play in each task. It needs no model, and reaches goals that the agent has given up trying."""
+    played = (play(RandomAgent(task.wandering_odds()), task, starts(seed, range(episodes), task=task)) for task in tasks)
+    return list(chain.from_iterable(played))
+
+
 def examples_to_imitate(
     agent: Agent, task: Task, algorithm: Algorithm, finished: list[Episode], most_states: int, seed: int
 ) -> list[Turn]:
     groups = groups_of([episode for episode in finished if episode.scored])
     if isinstance(task, PromptTask) and not algorithm.imitate:
         return _demonstrations(agent, task, groups)
-    if algorithm.imitate == "expert":
-        states = list(_corrections(task, groups))
-    else:
-        wanderer = RandomAgent(task.wandering_odds())
-        wanderings = play(wanderer, task, starts(seed, range(algorithm.wanderings or 0), task=task))
-        states = list(_retellings(agent, task, finished + wanderings))
-    chosen = _evenly_by_group(states, algorithm.imitated or most_states, seed)
-    turns = [example(agent, task, *state) for state in chosen]
+    states = list(_corrections(task, groups) if algorithm.imitate == "expert" else _retellings(agent, task, finished))
+    turns = [example(agent, task, *state) for state in _evenly_by_group(states, most_states, seed)]
     return [turn for turn in turns if not turn.unanswered]
 
 
@@ -150,7 +150,7 @@ def _corrections(task: Task, groups: list[Group]) -> Iterator[tuple[Episode, Any
 
 
 def _retellings(agent: Agent, task: Task, episodes: list[Episode]) -> Iterator[tuple[Episode, Any]]:
-    for retold in chain.from_iterable(map(task.retell, episodes)):
+    for retold in chain.from_iterable((episode.task or task).retell(episode) for episode in episodes):
         history: list[Turn] = []
         for turn in retold.turns:
             so_far = Episode(retold.seed, group=retold.group, turns=history, observation=turn.observation)

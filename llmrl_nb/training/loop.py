@@ -8,7 +8,7 @@ from llmrl_nb.rollout import bootstrap, play, starts
 from llmrl_nb.seeds import derive
 from llmrl_nb.tasks import Task
 from llmrl_nb.training.horizon import RunningGames
-from llmrl_nb.training.imitation import examples_to_imitate, imitates
+from llmrl_nb.training.imitation import examples_to_imitate, imitates, wander
 from llmrl_nb.training.resume import Checkpoints
 from llmrl_nb.training.writer import Writer
 
@@ -83,9 +83,14 @@ class Loop:
 
     def imitate(self, task: Task, finished: list[Episode], update: int, lr: float, played: int) -> dict[str, float]:
         """By default a game gives at most as many examples as turns were `played`, so that it costs no more than RL."""
-        seed = derive("imitation", self.seed, update)
-        examples = examples_to_imitate(self.agent, task, self.algorithm, finished, played, seed)
+        algorithm, seed = self.algorithm, derive("imitation", self.seed, update)
+        wanderings = wander(self.writer.request.stages.tasks, algorithm.wanderings or 0, seed)
+        most_states = algorithm.imitated or played
+        examples = examples_to_imitate(self.agent, task, algorithm, finished + wanderings, most_states, seed)
         metrics = {"imitation_share": len(examples) / (len(examples) + played)}
         if examples:
-            metrics["imitation_loss"] = imitate_in_update(self.learner, examples, lr, seed)
+            minibatches = algorithm.minibatches * max(len(examples) // played, 1)  # about as large as RL's
+            metrics["imitation_loss"] = imitate_in_update(self.learner, examples, minibatches, lr, seed)
+        if wanderings:
+            metrics["wandering_steps"] = sum(len(episode.turns) for episode in wanderings)
         return metrics

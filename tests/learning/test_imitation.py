@@ -295,13 +295,17 @@ def test_in_cloning_the_agent_takes_its_share_of_the_steps_and_the_bot_labels_th
         Cloning(teacher_share=0.5).player(rl.Agent(tiny, history=1))
 
 
-def test_wanderings_supply_every_kind_of_goal_alike(tiny):
+def test_wanderings_supply_every_kind_of_goal_alike(tiny, imitated):
     task, agent = rl.make_task("babyai", level="mixed", distractors=8, wording="short"), rl.Agent(tiny)
-    algorithm = rl.PPO(imitate="hindsight", wanderings=30, imitated=80)
-    missions = [turn.observation["mission"] for turn in imitation.examples_to_imitate(agent, task, algorithm, [], 5, 0)]
-    assert len(missions) == 80
-    assert 16 <= sum(mission.startswith("put") for mission in missions) <= 20
-    assert 16 <= sum("then" in mission or "after" in mission for mission in missions) <= 20
+    algorithm = rl.PPO(imitate="hindsight", wanderings=40, imitated=50, episodes=2, horizon=2)
+    stage = {"share": 0.5, "level": "unlock", "distractors": 0}
+    run = rl.train(agent, task.with_options(max_steps=100), algorithm, 1, curriculum=[stage], eval_episodes=2)
+    missions = [turn.observation["mission"] for turn in imitated]
+    assert len(missions) == 50
+    for words in (("put",), ("open",), ("then", "after")):
+        assert sum(any(word in mission for word in words) for mission in missions) == 10
+    assert run.summary["env_steps"] == 4
+    assert run.metrics.wandering_steps[0] > 5000
     with pytest.raises(ValueError, match="Only hindsight"):
         rl.PPO(wanderings=3)
 

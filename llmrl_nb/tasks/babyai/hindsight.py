@@ -14,7 +14,7 @@ from minigrid.core.actions import Actions
 from minigrid.envs.babyai.core.verifier import ObjDesc
 
 from llmrl_nb.episodes import Episode, Turn
-from llmrl_nb.tasks.babyai.levels import Level
+from llmrl_nb.tasks.babyai.levels import LEVELS, Level
 
 STEPS_OF_A_LEG = 6  # earlier steps say little about the goal, which is seldom in view yet
 BESIDE = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
@@ -65,7 +65,7 @@ def retell(env: Any, episode: Episode) -> list[Episode]:
         if goal.kind in level.kinds and all(target_names) and len(set(target_names)) == len(target_names):
             mission = {"mission": goal.wording.format(*target_names)}
             turns = [Turn(turn.observation | mission, turn.action) for turn in goal.turns]
-            retold.append(Episode(episode.seed, episode.number, group=level.kinds.index(goal.kind), turns=turns))
+            retold.append(Episode(episode.seed, episode.number, group=list(LEVELS).index(goal.kind), turns=turns))
     return retold
 
 

@@ -32,7 +32,7 @@ PACKAGES_NAME = re.compile(
     "|(failed_)?tool_calls|validation_(return|success)|(state|blank|swap)_effect"
     "|thought_(words|variety|restates|true|unchecked|dependence)|exact_(sampled_)?return"
     "|zero_advantage|(policy|value)_loss|entropy|(approx_|update_)?kl|kl_coefficient|clip_fraction|update_kept"
-    "|explained_variance|grad_norm|lr|imitation_(share|loss)|teacher_kl"
+    "|explained_variance|grad_norm|lr|imitation_(share|loss)|wandering_steps|teacher_kl"
 )
 Progress = tuple[int, int]  # how many updates are done, and how many there will be
 
