@@ -40,12 +40,12 @@ laptop:
       algorithm.entropy: 0.02
       algorithm.value_weight: 0.5
       algorithm.whiten_every: 10
-      train.updates: 80
+      train.updates: 60
       train.validate_every: null
       train.curriculum:
         - {share: 0.3, distractors: 3}
-        - {share: 0.025, level: unlock, distractors: 0}
-        - {share: 0.025, level: unlock, distractors: 2}
+        - {share: 0.034, level: unlock, distractors: 0}
+        - {share: 0.034, level: unlock, distractors: 2}
   when cloning:
     algorithm.horizon: 16
     algorithm.lr: 1.5e-3
