@@ -16,6 +16,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 import llmrl_nb as rl
 from llmrl_nb.learning.batch import Batch
+from llmrl_nb.settings.notebook_cells import declared
+from llmrl_nb.settings.recipes import resolve
 from llmrl_nb.training.loop import Loop
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -152,6 +154,11 @@ def assert_clean(notebook):
 def code_cells(lesson):
     notebook = nbformat.read(ROOT / "notebooks" / f"{lesson}.ipynb", as_version=4)
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def recipe_of(name, parameters):
+    """A lesson's settings, with its own parameters cell under these parameters."""
+    return resolve(name, declared(ROOT / "notebooks" / f"{name}.ipynb") | parameters)
 
 
 def run_lesson(name, model, until, **parameters):

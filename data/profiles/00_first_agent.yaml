@@ -1,21 +1,17 @@
-# Settings by dotted name. docs/parameters.md explains each, and the order in which these blocks apply.
+# The model, the task and the size of each profile. The notebook's `learning_settings` lie between `all` and those.
 all:
   task.name: cartpole
   agent.model: HuggingFaceTB/SmolLM2-135M-Instruct
   agent.mode: choose
   algorithm.name: grpo
-  algorithm.gamma: 0.98
-  algorithm.entropy: 0.01
-  train.updates: 14
-  train.eval_episodes: 30
-  when direct: {train.warm_start: 20}
-  when reason: {agent.max_new_tokens: 12, train.warm_start: 40}
 smoke:
   algorithm.episodes: 8
   train.updates: 2
   train.eval_episodes: 4
 laptop:
   algorithm.episodes: 32
+  train.updates: 14
+  train.eval_episodes: 30
 gpu:
   agent.model: Qwen/Qwen2.5-0.5B-Instruct
   algorithm.episodes: 64

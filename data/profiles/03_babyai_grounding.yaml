@@ -1,4 +1,4 @@
-# Settings by dotted name. docs/parameters.md explains each, and the order in which these blocks apply.
+# The model, the task and the size of each profile. The notebook's `learning_settings` lie between `all` and those.
 baselines: true  # `algorithm` may also be cloning, drrn or symbolic_ppo
 all:
   task.name: babyai
@@ -8,8 +8,6 @@ all:
   agent.model: HuggingFaceTB/SmolLM2-135M-Instruct
   agent.mode: choose
   algorithm.name: ppo
-  algorithm.gamma: 0.9
-  when cloning: {algorithm.gamma: 0.99}  # the default, since cloning has no use for a discount
 smoke:
   task.max_steps: 8
   algorithm.episodes: 8
@@ -21,44 +19,17 @@ laptop:
   train.updates: 28
   train.eval_episodes: 200
   when 0 distractors: {train.updates: 12}
-  when mixed: {task.distractors: 8, agent.lora_layers: 8, train.eval_episodes: 500}
-  when pickup: {train.updates: 36, train.curriculum: [{share: 0.34, level: goto}]}
+  when pickup: {train.updates: 36}
+  when mixed: {task.distractors: 8, train.eval_episodes: 500}
   when ppo:
     algorithm.horizon: 16
-    algorithm.lam: 0.7
-    algorithm.lr: 1.5e-3
-    algorithm.entropy: 0.06
-    algorithm.max_kl: 0.06
     train.validate_every: 4
-    when mixed:
-      algorithm.imitate: hindsight
-      algorithm.wanderings: 40
-      algorithm.imitated: 512
-      algorithm.episodes: 16
-      algorithm.horizon: 8
-      algorithm.lr: 1e-3
-      algorithm.entropy: 0.02
-      algorithm.value_weight: 0.5
-      algorithm.whiten_every: 10
-      train.updates: 60
-      train.validate_every: null
-      train.curriculum:
-        - {share: 0.3, distractors: 3}
-        - {share: 0.034, level: unlock, distractors: 0}
-        - {share: 0.034, level: unlock, distractors: 2}
+    when mixed: {algorithm.episodes: 16, algorithm.horizon: 8, train.updates: 60, train.validate_every: null}
+    when goto:
+      when full: {algorithm.episodes: 16, algorithm.horizon: 8, train.updates: 28, train.validate_every: null}
   when cloning:
     algorithm.horizon: 16
-    algorithm.lr: 1.5e-3
-    algorithm.minibatches: 8
-    when mixed:
-      algorithm.teacher_share: 0.6
-      algorithm.episodes: 64
-      algorithm.horizon: 8
-      algorithm.lr: 1e-3
-      algorithm.minibatches: 32
-      algorithm.whiten_every: 10
-      train.updates: 76
-      train.curriculum: [{share: 0.3, distractors: 3}]
+    when mixed: {algorithm.episodes: 64, algorithm.horizon: 8, train.updates: 76}
   when drrn: {algorithm.horizon: 16, algorithm.lr: 1e-3, algorithm.minibatches: 32}
   when symbolic_ppo: {algorithm.horizon: 16, algorithm.lr: 5e-4, algorithm.lam: 0.7, algorithm.minibatches: 4}
 # GLAM's settings: 1.5M steps of the mixed task. The baselines' own defaults are the paper's too.
@@ -72,6 +43,7 @@ gpu:
   agent.lora_rank: 0
   algorithm.episodes: 32
   algorithm.gamma: 0.99
+  train.curriculum: []
   train.updates: 1172
   train.eval_episodes: 1000
   when ppo:
@@ -85,12 +57,18 @@ gpu:
     algorithm.value_weight: 0.5
     algorithm.max_kl: null
     algorithm.whiten: false
+    algorithm.whiten_every: null
+    algorithm.imitate: null
+    algorithm.imitated: null
+    algorithm.wanderings: null
     train.checkpoint_every: 25
   when cloning:
     algorithm.horizon: 40
     algorithm.minibatches: 20
     algorithm.lr: 5e-4
     algorithm.whiten: false
+    algorithm.whiten_every: null
+    algorithm.teacher_share: 1.0
     train.updates: 313
     train.checkpoint_every: 25
   when drrn: {algorithm.horizon: 40, algorithm.gamma: 0.9, algorithm.minibatches: 40, algorithm.history: 2}

@@ -1,4 +1,4 @@
-# Settings by dotted name. docs/parameters.md explains each, and the order in which these blocks apply.
+# The model, the task and the size of each profile. The notebook's `learning_settings` lie between `all` and those.
 all:
   task.name: babyai
   task.level: goto_or_pickup
@@ -10,14 +10,7 @@ all:
   agent.instruction: ""
   agent.marker: "->"
   agent.max_new_tokens: 8
-  agent.lora_layers: 14
   algorithm.name: ppo
-  algorithm.gamma: 0.9
-  algorithm.entropy: 0.0
-  algorithm.kl: 0.01
-  train.teacher_skill: 0.4  # with one random action in six right too, the teacher is right half the time
-  train.rl_layers: 2
-  when ppo: {algorithm.per: token, algorithm.lam: 0.8}
 smoke:
   task.max_steps: 3
   agent.lora_layers: 2
@@ -27,9 +20,6 @@ smoke:
   train.eval_episodes: 2
 laptop:
   algorithm.episodes: 16
-  algorithm.lr: 1e-3
-  algorithm.max_kl: 0.05
-  train.warm_start: 60
   train.updates: 8
   train.eval_episodes: 100
   train.validate_every: 4
@@ -59,6 +49,7 @@ gpu:
   algorithm.kl_target: 0.3  # for each token: the published 6, over a reply of 20
   algorithm.max_kl: 1.5
   algorithm.whiten: false
+  train.warm_start: 0
   train.teacher_skill: 0.0
   train.rl_layers: null
   train.updates: 200

@@ -1,20 +1,13 @@
-# Settings by dotted name. docs/parameters.md explains each, and the order in which these blocks apply.
+# The model, the task and the size of each profile. The notebook's `learning_settings` lie between `all` and those.
 all:
   task.name: gsm8k
   task.problems: auto  # GSM8K. With no connection, use practice
   task.split: validation
-  task.system_prompt: 'Solve the problem step by step. {calculator}Put the final answer in \boxed{}.'
-  task.reply_tokens: 384
   agent.model: ibm-granite/granite-4.0-350m
   agent.mode: write
-  agent.lora_layers: 8
   algorithm.name: drgrpo
-  algorithm.lr: 3e-4
-  algorithm.minibatches: 2
   train.checkpoint_every: 1
   when data_dir: {task.split: test}  # your own problems are scored on your own test file
-  when grpo: {algorithm.group_size: 4}
-  when ppo: {algorithm.per: token}
 smoke:
   task.problems: practice
   task.reply_tokens: 8
@@ -23,9 +16,10 @@ smoke:
   train.updates: 1
   train.eval_episodes: 4
 laptop:
-  algorithm.episodes: 128
-  train.updates: 8
-  train.eval_episodes: 300
+  algorithm.episodes: 32
+  train.updates: 14
+  train.eval_episodes: 200
+  when data_dir: {task.most_lines: null}  # your own problems may all have long solutions
 # LLM_RL's set-up, with an ungated model of about its size, and a baseline and staleness correction added.
 gpu:
   task.problems: gsm8k
@@ -33,6 +27,7 @@ gpu:
   task.system_prompt: "Solve the problem, one step a line. {calculator}End with 'The answer is: N'."
   task.calculator: true
   task.reply_tokens: 64
+  task.most_lines: null
   task.shots: 5
   task.stepwise: true
   agent.model: Qwen/Qwen2.5-1.5B-Instruct

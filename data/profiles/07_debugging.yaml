@@ -1,12 +1,10 @@
-# Settings by dotted name. docs/parameters.md explains each, and the order in which these blocks apply.
+# The model, the task and the size of each profile. The notebook's `learning_settings` lie between `all` and those.
 own_tasks: [definitions]  # the task of two of the cases
 all:
   task.name: cartpole
   agent.model: HuggingFaceTB/SmolLM2-135M-Instruct
   agent.mode: choose
   algorithm.name: grpo
-  algorithm.gamma: 0.98
-  algorithm.entropy: 0.01
 smoke:
   algorithm.episodes: 8
   train.updates: 2

@@ -1,20 +1,14 @@
-# Settings by dotted name. docs/parameters.md explains each, and the order in which these blocks apply.
+# The model, the task and the size of each profile. The notebook's `learning_settings` lie between `all` and those.
 own_tasks: [name_the_word]  # stands for the class in the notebook, whatever that is renamed to
 all:
   task.name: name_the_word
   task.system_prompt: Be brief.
-  task.reply_tokens: 5
   agent.model: HuggingFaceTB/SmolLM2-135M-Instruct
   agent.mode: write
   agent.dtype: float32
-  agent.lora_rank: 8
-  agent.lora_alpha: 16
-  agent.lora_layers: 20
   algorithm.name: grpo
-  algorithm.lr: 5e-4
-  algorithm.kl: 0.02
   # The package's trainer gets the losses that the lesson writes.
-  when grpo: {algorithm.group_size: 8, algorithm.average_over: reply}
+  when grpo: {algorithm.average_over: reply}
   when drgrpo: {algorithm.average_over: constant}
   when dapo: {algorithm.average_over: token, algorithm.mask_cut_off: false}
 smoke:

@@ -1,9 +1,7 @@
-# Settings by dotted name. docs/parameters.md explains each, and the order in which these blocks apply.
+# The model, the task and the size of each profile. The notebook's `learning_settings` lie between `all` and those.
 own_tasks: [prompts]  # the notebook makes its own rl.PromptTask
 all:
   task.name: prompts
-  task.system_prompt: Answer in a few words.
-  task.reply_tokens: 14
   agent.model: HuggingFaceTB/SmolLM2-135M-Instruct
   agent.mode: write
   algorithm.name: grpo

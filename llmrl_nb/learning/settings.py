@@ -108,10 +108,6 @@ class Settings(Needs):
             elif name in NUMBERS:
                 check_number(name, value)
         check_name("source to imitate", self.imitate or "expert", ("expert", "hindsight"))
-        if self.wanderings and self.imitate != "hindsight":
-            raise ValueError("Only hindsight learns from wanderings. Set imitate='hindsight' too, or leave them out.")
-        if self.imitated and not self.imitate:
-            raise ValueError("imitated limits what `imitate` supplies. Set that too, or leave both out.")
         if self.refresh and not self.kl:
             raise ValueError("refresh renews the reference of the KL penalty. Set kl above 0 too.")
         if self.kl_target is not None and not (self.kl and self.kl_target):
@@ -156,7 +152,12 @@ class Settings(Needs):
         if any(not name.startswith("__") for name in users_names):
             return  # a method of the user's own may read any setting
         defaults = {setting.name: setting.default for setting in fields(self)}
-        for name in self.ignored_settings() + (("whiten_every",) if self.whiten is False else ()):
+        is_idle = {
+            "whiten_every": self.whiten is False,
+            "imitated": not self.imitate,
+            "wanderings": self.imitate != "hindsight",
+        }
+        for name in (*self.ignored_settings(), *filter(is_idle.get, is_idle)):
             if getattr(self, name) != defaults[name]:
                 message = f"{name} has no effect on {type(self).__name__} with these settings. Leave it out."
                 warnings.warn(message, IgnoredSetting, stacklevel=1)

@@ -50,18 +50,18 @@ class Profiles:
         names = (convert(name, str) for name in listed(self.blocks.get(key)))
         return list(filter(None, names))
 
-    def settings(self, profile: str, cases: Sequence[object] = ()) -> dict[str, Any]:
-        """Those of `all`, and then the profile's. On top of each lie its `when` blocks for these cases, in turn."""
+    def settings(self, profile: str, cases: Sequence[object] = (), notebooks: Any = None) -> dict[str, Any]:
+        """Those of `all`, the notebook's own, then the profile's. On each lie its `when` blocks for these cases."""
         settings: dict[str, Any] = {}
-        for name in ("all", profile):
-            settings |= _settings_in(self.blocks.get(name), cases)
+        for part in (self.blocks.get("all"), notebooks, self.blocks.get(profile)):
+            settings |= _settings_in(part, cases)
         return settings
 
-    def check_cases(self, cases: Iterable[object]) -> None:
+    def check_cases(self, cases: Iterable[object], notebooks: Any = None) -> None:
         """A `when` block that could never apply is a mistake."""
         known = {letters(f"when {case}"): f"when {case}" for case in (*cases, "0 distractors") if case}
-        for name in BLOCKS:
-            for key in _whens_at_any_depth(self.blocks.get(name)):
+        for part in (notebooks, *map(self.blocks.get, BLOCKS)):
+            for key in _whens_at_any_depth(part):
                 if letters(key) not in known and not OPEN_CASES.fullmatch(letters(key)):
                     self._report_unknown(key, known.values())
 

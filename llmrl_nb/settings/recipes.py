@@ -33,7 +33,7 @@ class Recipe:
 def resolve(
     profiles: Profiles | str, parameters: Mapping[str, Any], base: Any = None, own_tasks: Sequence[str] = ()
 ) -> Recipe:
-    """Later wins: `base`, the profile file's `all`, the profile, their `when` blocks, the parameters, the overrides.
+    """Later wins: `base`, the profile file's `all`, `learning_settings`, the profile, the parameters, the overrides.
 
     `own_tasks` are the names of the task classes that the notebook defines itself.
     """
@@ -44,10 +44,11 @@ def resolve(
         profiles = Profiles(find_profiles(profiles))
     profile = _one_of("profile", parameters.get("profile"), PROFILES, default="laptop")
     inherited, asked = by_dotted_name(base), _asked_for(parameters)
+    learning = parameters.get("learning_settings")
     task_names = [*TASKS, *profiles.own_tasks, *own_tasks]
 
     # The settings outside the `when` blocks choose which of those blocks apply.
-    chosen = inherited | profiles.settings(profile) | asked
+    chosen = inherited | profiles.settings(profile, (), learning) | asked
     if is_nothing(chosen.get("algorithm.name")):
         raise SettingError(f"{profiles.path} sets no algorithm.name. Under `all:`, add `algorithm.name: grpo`.")
     classes = algorithm_classes(profiles.baselines)
@@ -60,11 +61,12 @@ def resolve(
     if task_name is not None:
         with blamed(chosen["task.name"]):
             check_name("task", task_name, task_names)
-    profiles.check_cases([*task_names, *LEVELS, *algorithm_classes(), *MODES, *WORDINGS, OWN_DATA, level, wording])
+    possible_cases = [*task_names, *LEVELS, *algorithm_classes(), *MODES, *WORDINGS, OWN_DATA, level, wording]
+    profiles.check_cases(possible_cases, learning)
     # A variant of GRPO takes the block `when grpo`, and then its own.
     family = [name for kind in reversed(algorithm_class.__mro__) for name in classes if classes[name] is kind]
     cases = [task_name, f"{distractors} distractors", level, *family, mode, wording, data_dir and OWN_DATA]
-    typed = inherited | profiles.settings(profile, cases) | asked | {"agent.mode": mode}
+    typed = inherited | profiles.settings(profile, cases, learning) | asked | {"agent.mode": mode}
     del typed["algorithm.name"]
 
     is_small = issubclass(algorithm_class, SmallLearner)

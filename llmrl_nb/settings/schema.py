@@ -24,7 +24,7 @@ PARAMETERS = {
     "data_dir": ("task.data_dir",),
     "world": ("task.name",),
 }
-DECIDING = ("profile", "overrides", *PARAMETERS)  # the parameters from which the settings follow
+DECIDING = ("profile", "learning_settings", "overrides", *PARAMETERS)  # the parameters from which the settings follow
 NOT_SETTINGS = ("self", "learner", "agent", "task", "algorithm", "run_dir")  # among the arguments of Agent and train
 
 

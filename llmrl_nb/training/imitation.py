@@ -30,8 +30,10 @@ def imitates(task: Task, algorithm: Algorithm) -> bool:
 
 def wander(tasks: Sequence[Task], episodes: int, seed: int) -> list[Episode]:
     """Random play in each task. It needs no model, and reaches goals that the agent has given up trying."""
-    played = (play(RandomAgent(task.wandering_odds()), task, starts(seed, range(episodes), task=task)) for task in tasks)
-    return list(chain.from_iterable(played))
+    wanderings = []
+    for task in tasks:
+        wanderings += play(RandomAgent(task.wandering_odds()), task, starts(seed, range(episodes), task=task))
+    return wanderings
 
 
 def examples_to_imitate(

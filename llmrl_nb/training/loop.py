@@ -84,7 +84,8 @@ class Loop:
     def imitate(self, task: Task, finished: list[Episode], update: int, lr: float, played: int) -> dict[str, float]:
         """By default a game gives at most as many examples as turns were `played`, so that it costs no more than RL."""
         algorithm, seed = self.algorithm, derive("imitation", self.seed, update)
-        wanderings = wander(self.writer.request.stages.tasks, algorithm.wanderings or 0, seed)
+        tasks_to_wander = self.writer.request.stages.tasks if algorithm.imitate == "hindsight" else []
+        wanderings = wander(tasks_to_wander, algorithm.wanderings or 0, seed)
         most_states = algorithm.imitated or played
         examples = examples_to_imitate(self.agent, task, algorithm, finished + wanderings, most_states, seed)
         metrics = {"imitation_share": len(examples) / (len(examples) + played)}

@@ -4,32 +4,29 @@ import math
 
 import torch
 
-from .hints import Answer, compare
-
-MAX_RATIO = 3.0
+from .hints import Answer, compare, require, require_result
 
 
 def check_is_right(answer: Answer, seed: int) -> None:
     number = 1200 + 17 * seed
-    right, wrong = rf"\boxed{{{number}}}", rf"\boxed{{{number + 1}}}"
     hints = {
-        f"So it is {right}.": "One box that holds the answer is right.",
-        f"{number} + 1 = {wrong}": "Only what is in a box counts.",
-        f"It is {number}.": "A reply with no box is wrong. Note that all([]) is True.",
-        rf"\boxed{{{number}0}}": "Compare the whole number, and not a part of its text.",
-        rf"\boxed{{{number}.00}}": "Compare numbers, and not their text.",
-        rf"\boxed{{\${number:,}}}": "Remove dollar signs, commas and backslashes first.",
-        rf"\boxed{{-{number}}}": "A minus sign changes the number, so keep it.",
-        f"{wrong} or {right}": "Guessing twice must not pay. Every box has to hold the answer.",
-        f"{right} or {wrong}": "Guessing twice must not pay. Every box has to hold the answer.",
-        rf"{right} or \boxed{{9 \text{{ pens}}}}": "A box with braces inside it is a guess too. Count the boxes.",
-        f"{right}, so {right}": "The same answer in two boxes is fine.",
+        f"40 * 30 = {number}\n#### {number}": "A last line that holds the answer is right.",
+        f"It is {number}.\n#### {number + 1}": "Only the last line counts.",
+        f"Some working.\n{number}": "The last line must start with ####.",
+        f"So it is #### {number}": "The last line must start with ####.",
+        f"#### {number}0": "Compare the whole answer, and not a part of its text.",
+        f"#### -{number}": "A minus sign changes the number, so keep it.",
+        f"#### {number + 1} or {number}": "Guessing twice must not pay. All the rest of the line must be the answer.",
+        f"#### {number}\nOr perhaps not.": "Only the last line counts.",
+        f"#### {number}\n\n": "Blank lines at the end do not count. Strip them off first.",
+        f"####${number:,}": "Remove spaces, commas and dollar signs first.",
     }
-    answer.try_cases(hints, number)
+    answer.try_cases(hints, str(number))
+    answer.try_cases({f"#### {number}": "Remove commas from the answer too."}, f"{number:,}")
     try:
-        answer.try_cases({r"\boxed{many}": "A box that holds no number is wrong."}, number)
-    except ValueError:
-        raise AssertionError("A box with no number in it would stop the training. Catch the ValueError.") from None
+        answer.try_cases({"": "An empty reply is wrong."}, str(number))
+    except IndexError:
+        raise AssertionError("An empty reply would stop the training, since it has no last line.") from None
 
 
 def check_paired_interval(answer: Answer, seed: int) -> None:
@@ -61,18 +58,17 @@ def check_pass_at_k(answer: Answer, seed: int) -> None:
         answer.compare(mistakes, "It is 1 - comb(n - c, k) / comb(n, k).")
 
 
-def check_replay_loss(answer: Answer, seed: int) -> None:
-    ratio = torch.tensor([0.1, 0.6, 2.5, 5.0 + seed])
-    log_probs, advantages = -0.5 - torch.rand(4), torch.tensor([1.0, -2.0, 0.5, -1.5])
-    old_log_probs = log_probs - ratio.log()
-    arguments = log_probs.requires_grad_(), old_log_probs, advantages, MAX_RATIO
-    expected = answer.run(*arguments)
-    right_gradient = expected / log_probs
+def check_points_lost(answer: Answer, seed: int) -> None:
+    every_case = torch.cartesian_prod(*[torch.tensor([0.0, 1.0])] * 3).roll(seed, dims=0)
+    best_guess, lenient, strict = every_case.T
+    expected = torch.stack(answer.run(best_guess, lenient, strict))
+    require_result(answer.result)
+    are_tensors = isinstance(answer.result, tuple | list) and all(map(torch.is_tensor, answer.result))
+    require(are_tensors and len(answer.result) == 3, "Return three tensors, each with a number for every problem.")
     mistakes = {
-        "An optimiser minimises, so the loss needs a minus sign.": -expected,
-        "A token that has become far more likely swamps the rest. Cap its weight.": -ratio * advantages * log_probs,
-        "Multiply by the log-probability too.": right_gradient,
+        "Each loss is one step down from the score above it, and not from 1.": 1 - every_case.T,
+        "A loss is the higher score minus the lower one.": expected * torch.tensor([[1], [-1], [-1]]),
+        "Keep a loss of -1, or the three would not add up.": expected.clamp(min=0),
+        "The order is arithmetic, sampling, format.": expected.flip(0),
     }
-    answer.compare(mistakes, "Cap the ratio from above only, at the max_ratio given.")
-    answer(*arguments).sum().backward()
-    compare(log_probs.grad, right_gradient, {}, "The values are right, but not the gradient. Detach the weight.")
+    compare(torch.stack(list(answer.result)), expected, mistakes, "Go down from 1 to best_guess, lenient and strict.")

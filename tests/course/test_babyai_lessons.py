@@ -5,14 +5,13 @@ from pathlib import Path
 
 import papermill
 import pytest
-from helpers import ROOT, build_seq2seq
+from helpers import ROOT, build_seq2seq, recipe_of
 
 import llmrl_nb as rl
 from lessons.grounding import place_of_goal
 from lessons.grounding.buttons import Buttons
 from lessons.reasoning import studies
 from llmrl_nb.api import SmallLearner, train_small
-from llmrl_nb.settings.recipes import resolve
 from llmrl_nb.sweeps.plan import read_plan
 from llmrl_nb.tasks.babyai.bot import Bot
 from llmrl_nb.tasks.babyai.thinking import target
@@ -26,11 +25,11 @@ def test_each_arm_of_the_papers_sweeps_trains_a_tiny_encoder_decoder(name, tmp_p
     model = build_seq2seq(tmp_path / "t5")
     cells = read_plan(ROOT / f"data/sweeps/{name}.yaml", tmp_path).cells
     for cell in [cell for cell in cells if cell.parameters["seed"] == 0]:
-        full = resolve(cell.notebook.stem, cell.parameters)
+        full = recipe_of(cell.notebook.stem, cell.parameters)
         steps = full.train["updates"] * full.algorithm.episodes * full.algorithm.horizon
         assert steps == pytest.approx(1.5e6 if name == "glam_mixed" else 4e5, rel=0.01)
         overrides = cell.parameters.get("overrides", {}) | SMALL
-        settings = resolve(cell.notebook.stem, cell.parameters | {"model": model, "overrides": overrides})
+        settings = recipe_of(cell.notebook.stem, cell.parameters | {"model": model, "overrides": overrides})
         task = rl.make_task(**settings.task)
         if isinstance(settings.algorithm, SmallLearner):
             run = train_small(settings.algorithm, task, **settings.train)
@@ -84,7 +83,7 @@ def test_the_shipped_agent_still_plays():
 
 def settings_of_arms(study):
     cells = read_plan(ROOT / f"data/sweeps/{study}.yaml", Path("out")).cells
-    return {cell.arm: resolve(cell.notebook.stem, cell.parameters) for cell in cells if cell.parameters["seed"] == 0}
+    return {cell.arm: recipe_of(cell.notebook.stem, cell.parameters) for cell in cells if cell.parameters["seed"] == 0}
 
 
 def test_the_two_ppo_learners_of_the_mixed_task_follow_one_curriculum():

@@ -2,11 +2,10 @@
 
 import pytest
 import torch
-from helpers import code_cells, run_lesson
+from helpers import code_cells, recipe_of, run_lesson
 
 import llmrl_nb as rl
 from lessons.grpo import oracles, own_trainer
-from llmrl_nb.settings.recipes import resolve
 
 LESSON = "10_grpo_from_scratch"
 
@@ -24,7 +23,7 @@ def test_every_loss_of_the_lesson_is_the_packages_and_grpo_is_trls(tiny_folder):
 
     agent, gradients = rl.Agent(**settings.agent), []
     for name in ("grpo", "dr_grpo", "dapo", "gspo", "rloo"):
-        algorithm = resolve(LESSON, {"algorithm": name, "overrides": {"algorithm.kl": 0.5}}).algorithm
+        algorithm = recipe_of(LESSON, {"algorithm": name, "overrides": {"algorithm.kl": 0.5}}).algorithm
         algorithm = algorithm.with_defaults(agent, lesson["task"])
         loss, gradient = oracles.loss_and_gradient(lesson[f"{name}_loss"](policy, group), policy)
         expected_loss, expected = oracles.by_the_package(agent, algorithm, policy, group, lesson["task"].reply_tokens)

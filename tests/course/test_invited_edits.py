@@ -7,11 +7,12 @@ import nbformat
 import pandas as pd
 import pytest
 import torch
-from helpers import ROOT, code_cells, run_lesson
+from helpers import ROOT, code_cells, recipe_of, run_lesson
 from transformers import AutoModelForCausalLM
 
+from llmrl_nb.settings.files import load_file
+from llmrl_nb.settings.notebook_cells import declared
 from llmrl_nb.settings.profiles import PROFILES
-from llmrl_nb.settings.recipes import resolve
 
 
 def run_cell(name, lesson, words, edits=None):
@@ -39,7 +40,7 @@ def test_lesson_08_trains_on_the_readers_lake_with_the_readers_time_limit(tiny_f
 
 @pytest.mark.parametrize("profile", PROFILES)
 def test_no_profile_of_lesson_08_sets_an_option_of_the_readers_class(profile):
-    assert resolve("08_your_own_task", {"profile": profile}).task == {"name": "frozenlake"}
+    assert recipe_of("08_your_own_task", {"profile": profile}).task == {"name": "frozenlake"}
 
 
 def test_lesson_11_exports_the_model_that_was_trained_on_the_readers_file(tiny_folder):
@@ -72,3 +73,27 @@ def test_lesson_01s_experiment_trains_with_the_readers_advantages_in_groups(tiny
     (experiment,) = re.findall(r"```python\n(.*?)```", last_cell, re.DOTALL)
     exec(experiment.replace("updates=14", "updates=1, eval_episodes=2"), lesson)
     assert (4, 8) in shapes and lesson["my_run"].finished
+
+
+@pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_the_laptop_profile_overrides_none_of_the_settings_in_the_readers_sight(notebook):
+    def names_in(block):
+        return {
+            found for name, value in block.items() for found in (names_in(value) if name.startswith("when") else [name])
+        }
+
+    visible = names_in(declared(notebook).get("learning_settings", {}))
+    laptop = load_file(ROOT / "data/profiles" / f"{notebook.stem}.yaml")["laptop"]
+    others = ("when drrn", "when symbolic_ppo", "when data_dir")  # which the lessons' own settings are not for
+    assert not visible & names_in({name: value for name, value in laptop.items() if name not in others})
+
+
+def test_an_edit_to_the_learning_settings_lies_under_the_overrides_and_is_checked():
+    edited = {"algorithm.gamma": 0.5, "when grpo": {"algorithm.lr": 0.25, "when numbers": {"algorithm.lr": 0.125}}}
+    algorithm = recipe_of("01_cartpole", {"learning_settings": edited}).algorithm
+    assert (algorithm.gamma, algorithm.lr) == (0.5, 0.25)
+    parameters = {"learning_settings": edited, "wording": "numbers", "overrides": {"algorithm.gamma": 0.75}}
+    algorithm = recipe_of("01_cartpole", parameters).algorithm
+    assert (algorithm.gamma, algorithm.lr) == (0.75, 0.125)
+    with pytest.raises(ValueError, match="Did you mean 'when numbers'"):
+        recipe_of("01_cartpole", {"learning_settings": {"when grpo": {"when nubmers": {}}}})

@@ -11,13 +11,12 @@ from pathlib import Path
 import nbformat
 import papermill
 import pytest
-from helpers import ROOT, WORDS, assert_clean, build_model, timeless
+from helpers import ROOT, WORDS, assert_clean, build_model, recipe_of, timeless
 from transformers import DistilBertConfig, DistilBertForSequenceClassification, PreTrainedTokenizerFast
 
 import llmrl_nb as rl
 from llmrl_nb.settings.notebook_cells import declared
 from llmrl_nb.settings.profiles import PROFILES
-from llmrl_nb.settings.recipes import resolve
 from llmrl_nb.sweeps.plan import read_plan
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -78,14 +77,14 @@ def test_saved_with_the_outputs_of_a_laptop_run(notebook):
 def test_every_profile_takes_every_algorithm_and_mode(notebook, profile):
     for algorithm in ("PPO", "GRPO", "REINFORCE"):
         for mode in ("choose", "direct", "reason"):
-            settings = resolve(notebook.stem, {"profile": profile, "algorithm": algorithm, "mode": mode, "seed": 4})
+            settings = recipe_of(notebook.stem, {"profile": profile, "algorithm": algorithm, "mode": mode, "seed": 4})
             assert (type(settings.algorithm).__name__, settings.agent["mode"]) == (algorithm, mode)
             assert settings.agent["seed"] == settings.train["seed"] == 4
 
 
 def test_lesson_06_keeps_gsm8ks_test_set_unseen_and_scores_your_own_test_file():
-    assert resolve("06_gsm8k", {}).task["split"] == "validation"
-    assert resolve("06_gsm8k", {"data_dir": str(ROOT / "data/practice")}).task["split"] == "test"
+    assert recipe_of("06_gsm8k", {}).task["split"] == "validation"
+    assert recipe_of("06_gsm8k", {"data_dir": str(ROOT / "data/practice")}).task["split"] == "test"
 
 
 @pytest.mark.parametrize(
@@ -93,7 +92,7 @@ def test_lesson_06_keeps_gsm8ks_test_set_unseen_and_scores_your_own_test_file():
     ["algorithm.lr: 3e-5", "{algorithm: {lr: 3e-5}}", {"algorithm.lr": "3e-5"}, {"algorithm": {"lr": 3e-5}}],
 )
 def test_overrides_as_text_or_a_dict(overrides):
-    assert resolve("02_blackjack", {"overrides": overrides}).algorithm.lr == 3e-5
+    assert recipe_of("02_blackjack", {"overrides": overrides}).algorithm.lr == 3e-5
 
 
 @pytest.mark.parametrize(
@@ -111,7 +110,7 @@ def test_overrides_as_text_or_a_dict(overrides):
 )
 def test_bad_parameters(parameters, message):
     with pytest.raises(ValueError, match=message):
-        resolve("02_blackjack", parameters)
+        recipe_of("02_blackjack", parameters)
 
 
 def test_plain_papermill_refuses_a_misspelt_parameter_before_any_model_loads():

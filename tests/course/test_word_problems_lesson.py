@@ -1,152 +1,114 @@
-"""What lesson 06 says of its saved study."""
+"""Lesson 06: its strict task, its tables, and what it says of its saved study."""
 
 import math
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+import torch
+from helpers import ROOT, recipe_of
+from scipy import stats
 
 import llmrl_nb as rl
+from lessons import word_problems
 from lessons.shared.scores import saved_run
-from lessons.word_problems import split_gain
-from lessons.word_problems.studies import FinalScores, LongStudy, Study, replay_table
+from lessons.word_problems.studies import LongRun
 from llmrl_nb.sweeps.plan import read_plan
+from llmrl_nb.tasks.gsm8k import GSM8K
+from llmrl_nb.training.warm_start import Teacher
+
+STUDIES = ROOT / "data/runs"
+
+
+def paired_interval(before, after):
+    return stats.ttest_rel(after, before).confidence_interval()
+
+
+class Unpaid(GSM8K):
+    def grade(self, reply, answer):
+        return False
+
+
+def test_a_subclass_decides_the_reward_and_the_lenient_grader_still_looks_on():
+    score = rl.evaluate(Teacher(1.0), Unpaid(problems="practice"), 5).summary()
+    assert score["mean_return"] == 0
+    assert list(word_problems.score_table({"model": score}).iloc[0]) == ["0.0%", "100.0%", "0.0%"]
+
+
+@pytest.mark.parametrize("answer", [10, "10", "10.0"])
+def test_a_problem_of_ones_own_keeps_the_grader_and_takes_any_form_of_answer(answer):
+    for kind, reward in ((GSM8K, 1), (Unpaid, 0)):
+        task = word_problems.one_problem(kind(problems="practice"), "What is 5 + 5?", answer, Path("own"))
+        assert rl.evaluate(Teacher(1.0), task, 1).mean_return == reward
+
+
+def test_a_gain_is_paired_by_problem_and_a_problem_counts_once():
+    same = {"numbers": [2, 1, 0] * 2, "problems": "these"}
+    before, after = (same | {"paid": digits, "correct": "111111"} for digits in ("000000", "110100"))
+    assert word_problems.by_problem(after, "strict").tolist() == [0, 0.5, 1]
+    row = word_problems.gain_table({"RL": (before, after)}, paired_interval).loc["RL"]
+    assert row["strict grader"] == "+50.0 (-74.2 to +174.2), no clear change"
+    with pytest.raises(ValueError, match="paired"):
+        word_problems.gain_table({"RL": (before, after | {"numbers": [0, 1, 3] * 2})}, paired_interval)
+
+
+def test_a_loss_that_falls_is_a_gain():
+    mostly, none = torch.tensor([1.0] * 19 + [0.0]), torch.zeros(20)
+    losses = {"untrained": (none, mostly, mostly), "trained": (mostly, mostly.flip(0), none)}
+    verdicts = word_problems.cause_table(losses, paired_interval)["points"].str.split(", ").str[1]
+    assert list(verdicts) == ["a clear loss", "no clear change", "a clear gain"]
 
 
 @pytest.mark.parametrize(
-    ("trained", "greedy", "verdict"),
-    [
-        ("greedy", "untrained", "It is clearly ahead"),
-        ("trained", "untrained", "It is not clearly ahead"),
-        ("trained", "greedy", "It is clearly behind"),
-    ],
+    ("reply", "has_it"), [("So.\n#### $1,200\n", True), ("#### 3\nDone.", False), ("So #### 3", False), ("####", False)]
 )
-def test_the_conclusion_follows_the_interval(trained, greedy, verdict):
-    """The study's three scores take each other's places, which gives an interval above, around and below zero."""
-    study = Study(ROOT / "data/runs/gsm8k_granite")
-    study.trained, study.greedy = getattr(study, trained), getattr(study, greedy)
-    assert verdict in study.conclusion()
+def test_has_the_line(reply, has_it):
+    assert word_problems.has_the_line(reply) == has_it
 
 
 @pytest.fixture
-def longer():
-    short = Study(ROOT / "data/runs/gsm8k_granite")
-    return LongStudy(ROOT / "data/runs/gsm8k_long", ROOT / "data/runs/gsm8k_controls", short)
+def long_run():
+    return LongRun(STUDIES / "gsm8k_test", STUDIES / "gsm8k_long")
 
 
-def test_the_longer_training_is_scored_on_the_lessons_problems_beside_its_controls(longer):
-    solved = longer.table()["solved"]
-    scored_arms = {
-        "trained on 2,048 replies, sampled": "gsm8k_long/after_leg_1",
-        "trained on 3,584 replies, sampled": "gsm8k_long/after_leg_2",
-        "trained on 5,120 replies, sampled": "gsm8k_long/after_leg_3",
-        "trained on 7,616 replies, sampled": "gsm8k_long/after_leg_4",
-        "trained on 10,048 replies, sampled": "gsm8k_long/after_leg_5",
-        "trained on random rewards, sampled": "gsm8k_controls/after_random_rewards",
-        "trained to the end, greedy": "gsm8k_long/last_leg_greedy",
-        "untrained, at temperature 0.7": "gsm8k_controls/untrained_cooler",
-    }
-    for row, arm in scored_arms.items():
-        score = rl.load_run(ROOT / "data/runs" / arm / "run/main").summary["after"]
-        assert score["numbers"] == longer.short.untrained["numbers"]
-        assert solved[row] == f"{score['correct'].count('1') / 300:.1%}"
+def test_the_lessons_words_on_the_test_set_hold(long_run):
+    sampled, greedy, tries = long_run.gains().splitlines()
+    assert "+8.1" in sampled and "a clear gain" in sampled
+    assert "no clear change" in greedy and "no clear change" in tries
+    assert long_run.shares["untrained"]["greedy"].mean() > long_run.shares["trained"]["sampled"].mean()
 
 
-def test_the_validation_curve_starts_untrained_and_has_a_point_after_each_leg(longer):
-    (axes,) = longer.plot_validation().axes
-    replies, shares = axes.lines[0].get_data()
-    assert list(replies[:3]) == [0, 32 * 64, (32 + 24) * 64]
-    assert list(shares[:3]) == pytest.approx([105 / 300, 102 / 300, 130 / 300])
-    assert len(replies) == 1 + len(longer.legs)
+def test_the_readers_estimator_draws_the_pass_at_k_that_each_run_recorded(long_run):
+    _, axes = long_run.plot(lambda n, c, k: 1 - math.comb(n - c, k) / math.comb(n, k)).axes
+    for line, arm in zip(axes.lines, ("gsm8k_test/untrained_8_tries", "gsm8k_long/test_8_tries"), strict=True):
+        recorded = saved_run(STUDIES / arm).summary["after"]["pass_at"]
+        assert list(line.get_ydata()) == pytest.approx(list(recorded.values()))
 
 
-def test_the_lessons_words_on_the_longer_training_hold_for_its_last_leg(longer):
-    """A new leg that changes any of these needs the lesson rewritten."""
-    causes = split_gain(longer.short.untrained, longer.trained)
-    assert causes.loc["in all", "low"] > 0
-    assert causes.loc["from format", "problems"] > 0.8 * 300
-    assert longer.trained["formatted_rate"] < 0.2
-    assert split_gain(longer.short.untrained, longer.controls["trained on random rewards, sampled"])["high"].iloc[0] < 0
-    assert split_gain(longer.short.greedy, longer.trained_greedy).loc["in all", "low"] < 0
-    assert "It is not clearly ahead" in longer.conclusion()
+def test_the_long_run_is_one_chain_of_legs():
+    legs = [saved_run(arm) for arm in sorted(STUDIES.glob("gsm8k_long/leg_*"))]
+    assert sum(leg.metrics["episodes"].sum() for leg in legs) == 10_048
+    for earlier, later in pairwise([*legs, saved_run(STUDIES / "gsm8k_long/test_sampled")]):
+        assert ROOT / later.config["train"]["start_from"] == earlier.path
 
 
-def test_each_leg_starts_from_the_one_before_and_only_the_last_keeps_its_adapter(longer):
-    for earlier, later in pairwise(longer.legs):
-        assert earlier.path.relative_to(ROOT).as_posix() in later.config["train"]["start_from"]
-        assert earlier.config["train"]["seed"] != later.config["train"]["seed"]
-        assert not earlier.checkpoints
-    assert longer.legs[-1].checkpoints
-    for arm in ("last_leg_greedy", "test_sampled", "test_greedy", "test_8_tries"):
-        scoring = rl.load_run(ROOT / "data/runs/gsm8k_long" / arm / "run/main")
-        assert ROOT / scoring.config["train"]["start_from"] == longer.legs[-1].path
-
-
-@pytest.fixture
-def final():
-    return FinalScores(ROOT / "data/runs/gsm8k_test", ROOT / "data/runs/gsm8k_long")
-
-
-def test_the_lessons_words_on_the_test_set_hold(final):
-    def gain(untrained_way, trained_way):
-        return split_gain(final.untrained[untrained_way], final.trained[trained_way]).loc["in all"]
-
-    assert gain("sampled", "sampled")["low"] > 0.05
-    assert gain("greedy", "greedy")["low"] < 0 < gain("greedy", "greedy")["high"]
-    assert gain("greedy", "sampled")["high"] < 0
+@pytest.mark.parametrize("study", ["gsm8k_long", "gsm8k_test"])
+def test_the_sweep_files_still_give_the_settings_of_the_saved_runs(study):
+    for cell in read_plan(ROOT / f"data/sweeps/{study}.yaml", Path("out")).cells:
+        recipe, saved = recipe_of("06_gsm8k", cell.parameters), saved_run(STUDIES / study / cell.arm).config
+        assert recipe.task["system_prompt"] == saved["task"]["system_prompt"].replace("{calculator}", "")
+        assert recipe.task["reply_tokens"] == saved["task"]["reply_tokens"]
+        if saved["train"]["updates"]:
+            assert recipe.task["most_lines"] == saved["task"]["most_lines"]
+            for name in ("lr", "episodes", "group_size", "minibatches", "cut_off_penalty"):
+                assert getattr(recipe.algorithm, name) == saved["algorithm"][name]
 
 
 @pytest.mark.parametrize("way", ["sampled", "greedy", "8_tries"])
 def test_both_models_sit_the_same_test(way):
-    untrained = rl.load_run(ROOT / f"data/runs/gsm8k_test/untrained_{way}/run/main")
-    trained = rl.load_run(ROOT / f"data/runs/gsm8k_long/test_{way}/run/main")
+    untrained = saved_run(STUDIES / f"gsm8k_test/untrained_{way}")
+    trained = saved_run(STUDIES / f"gsm8k_long/test_{way}")
     assert trained.summary["after"]["numbers"] == untrained.summary["after"]["numbers"]
     assert trained.config["task"] | {"most_lines": None} == untrained.config["task"]  # which limits only training
     assert trained.config["agent"] == untrained.config["agent"]
     assert trained.config["train"]["eval_greedy"] == untrained.config["train"]["eval_greedy"] == (way == "greedy")
-
-
-def test_a_problem_with_several_tries_counts_once_and_is_paired_by_its_number(final):
-    """Problem 7 stays solved, 3 and 9 become so, and 5 is lost. The changes 0, 1, 1 and -1 have a t of 3.182."""
-    final.untrained["8_tries"] = {"numbers": [7, 7, 3, 3, 9, 9, 5, 5], "correct": "10000011"}
-    final.trained["8_tries"] = {"numbers": [5, 5, 9, 9, 3, 3, 7, 7], "correct": "00011111"}
-    row = final.table().loc["any of 8 sampled replies (pass@8)"]
-    assert list(row) == [4, "50.0%", "75.0%", "+25.0 (-127.3 to +177.3)"]
-
-
-def test_the_readers_estimator_draws_the_pass_at_k_that_each_run_recorded(final):
-    (axes,) = final.plot_pass_at_k(lambda n, c, k: 1 - math.comb(n - c, k) / math.comb(n, k)).axes
-    curves = {line.get_label(): list(line.get_ydata()) for line in axes.lines}
-    assert curves["untrained"] == pytest.approx(list(final.untrained["8_tries"]["pass_at"].values()))
-    assert curves["trained"] == pytest.approx(list(final.trained["8_tries"]["pass_at"].values()))
-
-
-def parameters_of(sweep, arm):
-    plan = read_plan(ROOT / "data/sweeps" / f"{sweep}.yaml", Path("out"))
-    return next(cell.parameters for cell in plan.cells if cell.arm == arm)
-
-
-def test_the_random_reward_control_trains_as_the_first_leg_does_but_for_its_rewards():
-    real, control = parameters_of("gsm8k_long", "leg_1"), parameters_of("gsm8k_controls", "random_rewards")
-    assert control["overrides"].pop("task.random_rewards") is True
-    assert control == real
-
-
-def test_the_lessons_words_on_the_replay_training_hold(longer):
-    folder = ROOT / "data/runs/gsm8k_replay"
-    untrained, trained = (saved_run(folder / arm).summary["after"] for arm in ("untrained", "trained"))
-    assert untrained["numbers"] == trained["numbers"] == longer.short.untrained["numbers"]
-    assert list(replay_table(folder)["solved"]) == ["27.7%", "28.0%", "36.0%"]
-    change = split_gain(untrained, trained).loc["in all"]
-    assert change["low"] < 0 < change["high"] == pytest.approx(0.06, abs=0.005)
-    assert split_gain(longer.short.untrained, untrained).loc["in all", "high"] < 0
-
-
-def test_the_replay_training_is_one_chain_of_legs_as_long_as_the_longer_trainings_first(longer):
-    arms = ("leg_1", "leg_2", "leg_3", "trained")
-    *legs, scoring = [rl.load_run(ROOT / "data/runs/gsm8k_replay" / arm / "run/main") for arm in arms]
-    for earlier, later in pairwise([*legs, scoring]):
-        assert ROOT / later.config["train"]["start_from"] == earlier.path
-    assert all(leg.config["algorithm"]["replay"] == 512 for leg in legs)
-    assert sum(leg.metrics["episodes"].sum() for leg in legs) == longer.legs[0].metrics["episodes"].sum()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import torch
-from helpers import Lamp, disturb, prepared, weights
+from helpers import Lamp, disturb, prepared, recipe_of, weights
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,7 +18,6 @@ from llmrl_nb.learning.credit import Credit
 from llmrl_nb.learning.learner import Learner
 from llmrl_nb.model.scoring import Scores
 from llmrl_nb.rollout import play, starts
-from llmrl_nb.settings.recipes import resolve
 
 ROWS = [{"prompt": f"with {a} {b}"} for a in range(2, 12) for b in range(2, 12)]
 QUIET = {"eval_episodes": 2, "progress": False}
@@ -42,7 +41,7 @@ def test_each_variant_learns_to_read_the_lamp(tiny, variant, mode):
     ("name", "kind"), [("Dr. GRPO", rl.DrGRPO), ("dapo", rl.DAPO), ("GSPO", rl.GSPO), ("rloo", rl.RLOO)]
 )
 def test_a_variant_is_known_by_name_and_takes_the_profiles_settings_for_grpo(name, kind):
-    algorithm = resolve("02_blackjack", {"algorithm": name}).algorithm
+    algorithm = recipe_of("02_blackjack", {"algorithm": name}).algorithm
     assert (type(algorithm), algorithm.group_size) == (kind, 4)
 
 

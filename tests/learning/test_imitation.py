@@ -306,7 +306,7 @@ def test_wanderings_supply_every_kind_of_goal_alike(tiny, imitated):
         assert sum(any(word in mission for word in words) for mission in missions) == 10
     assert run.summary["env_steps"] == 4
     assert run.metrics.wandering_steps[0] > 5000
-    with pytest.raises(ValueError, match="Only hindsight"):
+    with pytest.warns(UserWarning, match="wanderings has no effect"):
         rl.PPO(wanderings=3)
 
 

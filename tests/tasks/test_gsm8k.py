@@ -19,7 +19,6 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import llmrl_nb as rl
-from lessons.word_problems import split_gain
 from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.rollout import Game, play, starts
 from llmrl_nb.tasks.gsm8k import calculator, is_correct, sources
@@ -140,22 +139,6 @@ def test_every_algorithm_runs(tiny, algorithm):
     )
 
 
-def test_a_gain_is_split_into_causes_that_add_up():
-    same = {"numbers": list(range(5)), "problems": "these"}
-    before = same | {"correct": "00010", "finished": "01111", "formatted": "00111"}
-    after = same | {"correct": "11101", "finished": "11111", "formatted": "11111"}
-    assert split_gain(before, after)["gain"].tolist() == pytest.approx([0.6, 0.2, 0.2, 0.2, 1 / 3])
-    with pytest.raises(ValueError, match="paired"):
-        split_gain(before, after | {"numbers": [4, 3, 2, 1, 0]})
-
-
-def test_a_problem_that_is_played_again_counts_once_in_a_gain():
-    same = {"numbers": [0, 1, 2] * 2, "problems": "these", "finished": "111111", "formatted": "111111"}
-    gain = split_gain(same | {"correct": "000000"}, same | {"correct": "110100"}).loc["in all"]
-    interval = stats.ttest_1samp([1, 0.5, 0], 0).confidence_interval()
-    assert gain.tolist() == pytest.approx([0.5, interval.low, interval.high, 3])
-
-
 def write_problems(answers, repeats=1):
     rows = [{"question": f"Q{number}?", "answer": answer} for number, answer in enumerate(answers)] * repeats
     Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
@@ -174,7 +157,6 @@ def test_one_problem_gives_no_narrow_interval_however_often_it_is_played():
     summary = rl.evaluate(Teacher(1), rl.make_task("gsm8k", data_dir="a.jsonl"), 20).summary()
     assert np.isnan(summary["interval"]).all()
     assert summary["success_interval"] == pytest.approx(stats.binomtest(1, 1).proportion_ci())
-    assert split_gain(summary, summary).loc["in all", "problems"] == 1
 
 
 def test_a_missing_data_dir_is_named_in_full():

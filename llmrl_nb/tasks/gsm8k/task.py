@@ -154,6 +154,10 @@ class GSM8K(HeldOutTask):
     def _worked(self, problem: Problem) -> list[tuple[str, str]]:
         return [("user", problem.question), ("assistant", "".join(self.lines(problem)))]
 
+    def grade(self, reply: str, answer: str) -> bool:
+        """Whether a reply is paid. A subclass may put another grader here."""
+        return is_correct(reply, answer)
+
     def tool(self, text: str) -> str:
         return calculator.continuation(text) if self.calculator else ""
 
@@ -168,10 +172,13 @@ class GSM8K(HeldOutTask):
 
     def breakdown(self, episodes: Sequence[Episode]) -> dict[str, Any]:
         """A digit for each problem, so that two evaluations can be paired without keeping any text."""
+        replies = ["".join(turn.action or "" for turn in e.turns) for e in episodes]
+        answers = [self.problem(e.observation).answer for e in episodes]
         flags = {
-            "correct": [e.success for e in episodes],
+            "paid": [e.success for e in episodes],
+            "correct": list(map(is_correct, replies, answers)),
             "finished": [not e.turns[-1].cut_off and not e.observation["capped"] for e in episodes],
-            "formatted": [is_marked("".join(turn.reply for turn in e.turns)) for e in episodes],
+            "formatted": list(map(is_marked, replies)),
         }
         digits = {name: "".join(str(int(flag)) for flag in own) for name, own in flags.items()}
         numbers = [episode.observation["number"] for episode in episodes]
@@ -213,4 +220,4 @@ class Sheet(gymnasium.Env[Any, Any]):
         if self.task.random_rewards and self.seen["training"]:
             # A group's episodes share their seed, so it is the reply that gives each a toss of its own.
             return uniform("random reward", self.start_seed, self.agents_text) < RANDOM_REWARD_CHANCE
-        return is_correct(self.agents_text, self.problem.answer)
+        return bool(self.task.grade(self.agents_text, self.problem.answer))
