@@ -45,7 +45,7 @@ def _claim_any_folder(request: Request, stack: ExitStack) -> Path:
     path = request.last_run
     if request.resume and path and not Run(path).finished:
         changes = _compare(Run(path), request)
-        if not (changes.phrases or changes.is_longer):
+        if _is_allowed(changes, request) and not changes.is_longer:
             _carry_on(Run(path), changes, request, stack)
             return path
     return _create(folder.numbered_folder(request.config["task"]["name"]), request, stack)

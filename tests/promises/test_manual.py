@@ -76,6 +76,7 @@ def test_a_pages_examples_run_in_order(page, model, monkeypatch):
             continue  # neither is a requirement of the package
         example = re.sub(r'"(HuggingFaceTB|ibm-granite)/[^"]+"', lambda _: repr(model), example)
         example = re.sub(r"reply_tokens=\d+", "reply_tokens=4", example)
+        example = example.replace("max_steps=100, max_completion", "max_steps=1, max_completion")
         if "PeftModel" in example:
             example = example.replace(
                 "runs/demo/checkpoints/update-000030", namespace["run"].checkpoints[-1].as_posix()

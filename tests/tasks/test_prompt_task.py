@@ -315,6 +315,15 @@ def test_a_failing_reward_is_named_with_its_row_and_reply_and_the_run_resumes(ti
     assert torch.equal(final_weights("broken"), final_weights("whole"))
 
 
+def test_a_mended_reward_carries_on_in_the_stopped_runs_folder_even_if_that_was_not_named(tiny):
+    agent, algorithm = rl.Agent(tiny, "write"), rl.GRPO(episodes=4, group_size=2)
+    with stopping_at(2), pytest.raises(KeyboardInterrupt):
+        rl.train(agent, task_of(ROWS, [lambda reply: len(reply)]), algorithm, 3, **QUIET)
+    run = rl.train(agent, task_of(ROWS, [lambda reply: -len(reply)]), algorithm, 3, accept_changes=True, **QUIET)
+    assert list(Path("runs").iterdir()) == [Path("runs", run.path.name)]
+    assert list(run.metrics["mean_return"] > 0) == [True, True, False]
+
+
 def call(name="lookup", **arguments):
     return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
 
