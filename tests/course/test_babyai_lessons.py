@@ -1,14 +1,16 @@
 """Notebooks 03 and 04 beyond their defaults, and the sweep files that are not run at full size."""
 
 import shutil
+from itertools import cycle
 from pathlib import Path
+from statistics import fmean
 
 import papermill
 import pytest
 from helpers import ROOT, build_seq2seq, recipe_of
 
 import llmrl_nb as rl
-from lessons.grounding import place_of_goal
+from lessons.grounding import mixed, place_of_goal
 from lessons.grounding.buttons import Buttons
 from lessons.reasoning import studies
 from llmrl_nb.api import SmallLearner, train_small
@@ -86,12 +88,32 @@ def settings_of_arms(study):
     return {cell.arm: recipe_of(cell.notebook.stem, cell.parameters) for cell in cells if cell.parameters["seed"] == 0}
 
 
-def test_the_two_ppo_learners_of_the_mixed_task_follow_one_curriculum():
-    language_model = settings_of_arms("babyai_mixed")["ppo"]
-    symbolic = settings_of_arms("babyai_mixed_baselines")["symbolic_ppo"]
-    assert language_model.task == symbolic.task
-    assert language_model.train["curriculum"] == symbolic.train["curriculum"] != []
-    assert language_model.train["updates"] == symbolic.train["updates"]
+def test_glams_count_is_that_of_the_first_episodes_to_finish():
+    """Five environments, each with one kind of goal, play their episodes over and over for the same time."""
+    task = rl.make_task("babyai", level="mixed", distractors=2)
+    played = rl.evaluate(rl.RandomAgent(task.wandering_odds()), task, 50)
+    finished = []
+    for kind in range(5):
+        clock = 0
+        for episode in cycle(played.episodes[kind::5]):
+            clock += len(episode.turns)
+            if clock > 100_000:
+                break
+            finished.append(episode.success)
+    score = played.summary()
+    assert mixed.success_as_glam_counts(score) == pytest.approx(fmean(finished), abs=0.003)
+    assert fmean(finished) > score["success_rate"] + 0.05
+    assert mixed.table({"random": score}).loc["random", "pick up"] == round(score["pickup_success"], 2)
+
+
+@pytest.mark.parametrize("study", ["babyai_mixed", "babyai_mixed_bot", "babyai_glam_wording"])
+def test_lesson_03s_settings_are_those_of_the_saved_runs(study):
+    for arm, recipe in settings_of_arms(study).items():
+        saved = rl.load_run(ROOT / "data/runs" / study / arm / "seed=0/main").config
+        for name, value in recipe.settings.items():
+            section, setting = name.split(".")
+            if setting in saved[section] and setting not in ("name", "start_from"):
+                assert saved[section][setting] == value, name
 
 
 @pytest.mark.parametrize(("study", "warm_start"), [("reasoning_granite", 30), ("reasoning_granite_unaided", 0)])
