@@ -1,7 +1,7 @@
-# The generalisation tests on the agent of babyai_mixed.yaml, whose own final score is that of the unchanged task.
+# The generalisation tests on the last agent of babyai_mixed_bot.yaml, whose own final score is that of the unchanged task.
 # Run it from the course's own folder, where the path below starts.
 notebook: 04_babyai_generalization
-parameters: {agent_run: data/runs/babyai_mixed/ppo/seed=0/main, updates: 0, train.eval_episodes: 100}
+parameters: {agent_run: data/runs/babyai_mixed_bot/then_ppo/seed=0/main, updates: 0, train.eval_episodes: 100}
 arms:
   composition: {test: composition}
   invented_words: {test: invented_words}

@@ -15,7 +15,7 @@ def test_it_lists_every_lessons_model_and_the_shipped_agents_revision(profile):
     for cell in code_cells("13_preferences"):
         wanted.update(re.findall(r'(?:JUDGE|ENCODER) = "(.*)"', cell.source))
     shipped = set()
-    for arm in ("babyai_distractors/ppo", "babyai_mixed/ppo"):
+    for arm in ("babyai_distractors/ppo", "babyai_mixed_bot/then_ppo"):
         config = rl.load_run(ROOT / "data/runs" / arm / "seed=0/main").config
         shipped.add((config["agent"]["model"], config["model_revision"]))
     assert set(fetching.models(profile)) == {(name, None) for name in wanted - {None}} | shipped
