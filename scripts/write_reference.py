@@ -42,6 +42,7 @@ INNER_NAMES = (  # public, though not exported as rl.NAME
     "llmrl_nb.tasks.blackjack_solver",
     "llmrl_nb.tasks.babyai.BabyAI",
     "llmrl_nb.tasks.babyai.describe",
+    "llmrl_nb.tasks.gsm8k.GSM8K",
     "llmrl_nb.tasks.gsm8k.calculator",
     "llmrl_nb.tasks.gsm8k.is_correct",
     "llmrl_nb.tasks.gsm8k.load_problems",

@@ -12,7 +12,7 @@ smoke:
   task.problems: practice
   task.reply_tokens: 8
   agent.lora_layers: 2
-  algorithm.episodes: 4
+  algorithm.episodes: 8
   train.updates: 1
   train.eval_episodes: 4
 laptop:

@@ -7,7 +7,7 @@ all:
   algorithm.name: grpo
   algorithm.episodes: 16
 smoke:
-  algorithm.episodes: 4
+  algorithm.episodes: 8
   train.updates: 1
   train.eval_episodes: 2
 laptop:

@@ -181,7 +181,7 @@ def as_if_finished(cell, **record):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("gamma: 0.98", "gamma: 0.5", "algorithm.gamma was 0.98 and is now 0.5"),
+        ("episodes: 32", "episodes: 16", "algorithm.episodes was 32 and is now 16"),
         ("train.updates: 14", "", "train.updates was 14 and is now None"),
         ("all:", "all:\n  algorithm.kl: 0.1", "algorithm.kl was None and is now 0.1"),
         ("name: grpo", "name: dapo", "algorithm.name was 'grpo' and is now 'dapo'"),
