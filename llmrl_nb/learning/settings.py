@@ -157,7 +157,8 @@ class Settings(Needs):
             "imitated": not self.imitate,
             "wanderings": self.imitate != "hindsight",
         }
-        for name in (*self.ignored_settings(), *filter(is_idle.get, is_idle)):
+        idle_settings = [name for name in is_idle if is_idle[name]]
+        for name in (*self.ignored_settings(), *idle_settings):
             if getattr(self, name) != defaults[name]:
                 message = f"{name} has no effect on {type(self).__name__} with these settings. Leave it out."
                 warnings.warn(message, IgnoredSetting, stacklevel=1)

@@ -50,17 +50,17 @@ class Profiles:
         names = (convert(name, str) for name in listed(self.blocks.get(key)))
         return list(filter(None, names))
 
-    def settings(self, profile: str, cases: Sequence[object] = (), notebooks: Any = None) -> dict[str, Any]:
-        """Those of `all`, the notebook's own, then the profile's. On each lie its `when` blocks for these cases."""
+    def settings(self, profile: str, cases: Sequence[object] = (), learning_settings: Any = None) -> dict[str, Any]:
+        """Those of `all`, `learning_settings`, then the profile's. On each lie its `when` blocks for these cases."""
         settings: dict[str, Any] = {}
-        for part in (self.blocks.get("all"), notebooks, self.blocks.get(profile)):
+        for part in (self.blocks.get("all"), learning_settings, self.blocks.get(profile)):
             settings |= _settings_in(part, cases)
         return settings
 
-    def check_cases(self, cases: Iterable[object], notebooks: Any = None) -> None:
+    def check_cases(self, cases: Iterable[object], learning_settings: Any = None) -> None:
         """A `when` block that could never apply is a mistake."""
         known = {letters(f"when {case}"): f"when {case}" for case in (*cases, "0 distractors") if case}
-        for part in (notebooks, *map(self.blocks.get, BLOCKS)):
+        for part in (learning_settings, *map(self.blocks.get, BLOCKS)):
             for key in _whens_at_any_depth(part):
                 if letters(key) not in known and not OPEN_CASES.fullmatch(letters(key)):
                     self._report_unknown(key, known.values())

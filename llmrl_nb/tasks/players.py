@@ -8,7 +8,7 @@ from llmrl_nb.seeds import derive, draw
 from llmrl_nb.tasks.base import Task
 
 
-@dataclass
+@dataclass(eq=False)  # so that it can be a dict's key
 class RandomAgent:
     """A player that gives every open action the same probability, unless it has `odds` for them.
 

@@ -64,9 +64,10 @@ class Demonstrator:
         pairs = zip(episodes, taught, strict=True)
         turns = [example(self.student, task, episode, turn.action) for episode, turn in pairs]
         students = [index for index, episode in enumerate(episodes) if self._is_students_step(episode)]
-        for index, own in zip(students, self.student.act(task, [episodes[index] for index in students]), strict=True):
-            if own.action is not None and turns[index].action is not None:
-                turns[index].action = own.action
+        students_turns = self.student.act(task, [episodes[index] for index in students])
+        for index, students_turn in zip(students, students_turns, strict=True):
+            if students_turn.action is not None and turns[index].action is not None:
+                turns[index].action = students_turn.action
         return turns
 
     def _is_students_step(self, episode: Episode) -> bool:

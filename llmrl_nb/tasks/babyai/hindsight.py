@@ -18,6 +18,7 @@ from llmrl_nb.tasks.babyai.levels import LEVELS, Level
 
 STEPS_OF_A_LEG = 6  # earlier steps say little about the goal, which is seldom in view yet
 BESIDE = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
+TWO_PART_WORDINGS = ("pick up {0}, then go to {1}", "go to {1} after you pick up {0}")
 Pose = tuple[int, ...]  # the agent's cell and direction
 
 
@@ -50,6 +51,14 @@ class Leg:
                     waiting.append(following)
         return routes
 
+    def sightings(self, routes: dict[Pose, list[Turn]]) -> dict[Any, list[Turn]]:
+        """Each object that the agent walked up to, with the end of the shortest route to facing it."""
+        farthest_first = reversed(routes.items())  # so that a nearer route replaces a farther one
+        nearest = {self.faced.get(pose): route for pose, route in farthest_first}
+        return {
+            thing: route[-STEPS_OF_A_LEG:] for thing, route in nearest.items() if route and thing and thing.can_pickup()
+        }
+
 
 def retell(env: Any, episode: Episode) -> list[Episode]:
     env.reset(seed=episode.seed)
@@ -60,7 +69,8 @@ def retell(env: Any, episode: Episode) -> list[Episode]:
         if thing and thing.type != "wall" and level.may_be_target((thing.type, thing.color))
     }
     retold = []
-    for goal in _goals_reached(_legs(env, episode), episode.number):
+    two_part_wording = TWO_PART_WORDINGS[episode.number % len(TWO_PART_WORDINGS)]
+    for goal in _goals_reached(_legs(env, episode), two_part_wording):
         target_names = [names.get(target) for target in goal.targets]
         if goal.kind in level.kinds and all(target_names) and len(set(target_names)) == len(target_names):
             mission = {"mission": goal.wording.format(*target_names)}
@@ -90,19 +100,18 @@ def _legs(env: Any, episode: Episode) -> Iterator[Leg]:
     yield leg
 
 
-def _goals_reached(legs: Iterator[Leg], number: int) -> Iterator[Goal]:
-    two_parts = ("pick up {0}, then go to {1}", "go to {1} after you pick up {0}")[number % 2]
+def _goals_reached(legs: Iterator[Leg], two_part_wording: str) -> Iterator[Goal]:
     fetching: list[Turn] = []  # the turns that led to picking up whatever is carried
     dropping: list[Turn] = []  # the latest turn that let go of something
-    dropped, has_unlocked = None, False
+    dropped = None  # what it let go of
+    has_unlocked = False
     for leg in legs:
         routes = leg.routes()
-        farthest_first = reversed(routes.items())  # so that the nearest sight of a thing is the one that is kept
-        for thing, route in {leg.faced.get(pose): route for pose, route in farthest_first}.items():
-            if route and thing and thing.can_pickup() and leg.held:
-                yield Goal("pickup_then_goto", two_parts, [leg.held, thing], fetching + route[-STEPS_OF_A_LEG:])
-            elif route and thing and thing.can_pickup():
-                yield Goal("goto", "go to {}", [thing], route[-STEPS_OF_A_LEG:])
+        for thing, route in leg.sightings(routes).items():
+            if leg.held:
+                yield Goal("pickup_then_goto", two_part_wording, [leg.held, thing], fetching + route)
+            else:
+                yield Goal("goto", "go to {}", [thing], route)
         if leg.last_turn is None:
             return
 

@@ -165,7 +165,7 @@ class BabyAI(Task):
 
     def wandering_odds(self) -> Sequence[float]:
         """Mostly forward and seldom drop, so that the room is crossed and things are carried some way."""
-        return 3, 3, 8, 2, 0.5, 2
+        return 3, 3, 8, 2, 0.5, 2  # left, right, forward, pick up, drop, toggle
 
     def rule(self, observation: Any) -> int:
         if self.level not in ("goto", "pickup", "goto_or_pickup"):

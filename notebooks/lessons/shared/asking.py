@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 
 import llmrl_nb as rl
-from lessons.shared.pages import as_text
+from lessons.shared.pages import as_columns, as_text
 
 
 class QuestionBox(rl.Live):
@@ -43,13 +43,8 @@ class QuestionBox(rl.Live):
 
     def answers(self, question: str) -> str:
         """HTML, with the models side by side."""
-        columns = "".join(
-            f'<div style="flex:1;min-width:260px"><b>{name}</b>{as_text(self._answer(agent, question))}</div>'
-            for name, agent in self.agents.items()
-        )
-        return (
-            f'<div class="mathjax_ignore tex2jax_ignore" style="display:flex;flex-wrap:wrap;gap:24px">{columns}</div>'
-        )
+        answers = {name: self._answer(agent, question) for name, agent in self.agents.items()}
+        return as_columns([f"<b>{name}</b>{as_text(answer)}" for name, answer in answers.items()])
 
     def _answer(self, agent: rl.Agent, question: str) -> str:
         calls: list[str] = []

@@ -16,3 +16,9 @@ def as_html(table: pd.DataFrame) -> str:
     with pd.option_context("display.max_colwidth", None):
         html = table.to_html(border=0, justify="left", classes="tex2jax_ignore mathjax_ignore")
     return html.replace("<td>", '<td style="text-align:left">')
+
+
+def as_columns(columns: list[str]) -> str:
+    """Pieces of HTML side by side, or one below the other on a narrow page."""
+    cells = "".join(f'<div style="flex:1;min-width:260px">{column}</div>' for column in columns)
+    return f'<div class="mathjax_ignore tex2jax_ignore" style="display:flex;flex-wrap:wrap;gap:24px">{cells}</div>'

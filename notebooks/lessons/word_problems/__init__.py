@@ -15,7 +15,7 @@ from torch import Tensor
 
 import llmrl_nb as rl
 from lessons.shared.charts import BLUE, ORANGE, Plot, legend, line_chart
-from lessons.shared.pages import as_text
+from lessons.shared.pages import as_columns, as_text
 from lessons.shared.scores import Score
 from llmrl_nb.course import home
 from llmrl_nb.tasks.gsm8k import is_correct
@@ -75,12 +75,13 @@ def cause_table(losses: Losses, paired_interval: Interval) -> pd.DataFrame:
 def in_points(low: float, high: float) -> str:
     """A gain, from its interval."""
     verdict = "a clear gain" if low > 0 else "a clear loss" if high < 0 else "no clear change"
-    return f"{50 * (low + high):+.1f} ({100 * low:+.1f} to {100 * high:+.1f}), {verdict}"
+    gain = (low + high) / 2
+    return f"{100 * gain:+.1f} ({100 * low:+.1f} to {100 * high:+.1f}), {verdict}"
 
 
 def draw_losses(losses: Losses) -> Plot:
     """For each model, a bar for each loss, and one for the points that are left."""
-    points = {name: [100 * loss.mean().item() for loss in own] for name, own in losses.items()}
+    points = {name: [100 * loss.mean().item() for loss in three_losses] for name, three_losses in losses.items()}
     table = pd.DataFrame(points, index=["lost to arithmetic", "lost to sampling", "lost to format"])
     table.loc["left: the strict score"] = 100 - table.sum()
     figure = Plot(8, 2.8)
@@ -114,12 +115,10 @@ def one_problem(task: rl.Task, question: str, answer: float | str, folder: Path)
 
 def side_by_side(attempts: Mapping[str, Sequence[rl.Episode]], first: int) -> HTML:
     """A column of replies for each model, each under both graders' verdicts."""
-    columns = [
-        f'<div style="flex:1;min-width:260px">{"".join(_with_verdicts(name, each) for each in episodes[:first])}</div>'
-        for name, episodes in attempts.items()
-    ]
-    style = "display:flex;flex-wrap:wrap;gap:24px"
-    return HTML(f'<div class="mathjax_ignore tex2jax_ignore" style="{style}">{"".join(columns)}</div>')
+    columns = []
+    for name, episodes in attempts.items():
+        columns.append("".join(_with_verdicts(name, episode) for episode in episodes[:first]))
+    return HTML(as_columns(columns))
 
 
 def _with_verdicts(writer: str, episode: rl.Episode) -> str:

@@ -22,8 +22,8 @@ class LongRun:
             "trained": {way: trained_folder / f"test_{way}" for way in WAYS},
         }
         self.shares = {  # of each problem's replies that are right
-            model: {way: by_problem(score_of(saved_run(arm)), "lenient").numpy() for way, arm in own.items()}
-            for model, own in arms.items()
+            model: {way: by_problem(score_of(saved_run(arm)), "lenient").numpy() for way, arm in folders.items()}
+            for model, folders in arms.items()
         }
 
     def gains(self) -> str:
