@@ -5,6 +5,7 @@ all:
   agent.model: HuggingFaceTB/SmolLM2-135M-Instruct
   agent.mode: choose
   algorithm.name: grpo
+  when numbers: {algorithm.name: ppo}
 smoke:
   algorithm.episodes: 8
   train.updates: 2
@@ -18,7 +19,11 @@ laptop:
   when direct: {algorithm.episodes: 32, train.updates: 26, train.eval_episodes: 40}
   when reason: {algorithm.episodes: 16, train.updates: 20, train.eval_episodes: 20}
   # No prompt repeats, so a step costs hundreds of times what it does in words.
-  when numbers: {algorithm.episodes: 16, train.updates: 8, train.eval_episodes: 20}
+  when numbers:
+    algorithm.episodes: 16
+    train.updates: 8
+    train.eval_episodes: 40
+    when ppo: {algorithm.horizon: 64, train.updates: 100}
 # Orlllam's set-up: all weights of a 0.5B model, raw numbers, free text, and 1,000 episodes in batches of 8.
 gpu:
   task.wording: numbers
@@ -30,6 +35,7 @@ gpu:
   agent.layout: chat
   agent.lora_rank: 0
   agent.max_new_tokens: 128
+  algorithm.name: grpo
   algorithm.episodes: 8
   algorithm.lr: 1e-5
   algorithm.gamma: 0.99
@@ -40,3 +46,4 @@ gpu:
   train.checkpoint_every: 25
   train.eval_episodes: 20
   when grpo: {algorithm.per: episode, algorithm.whiten_every: null}
+  when ppo: {algorithm.epochs: 1, algorithm.lam: 0.95, algorithm.value_weight: 0.1, algorithm.whiten_every: null}

@@ -49,11 +49,6 @@ def resolve(
 
     # The settings outside the `when` blocks choose which of those blocks apply.
     chosen = inherited | profiles.settings(profile, (), learning) | asked
-    if is_nothing(chosen.get("algorithm.name")):
-        raise SettingError(f"{profiles.path} sets no algorithm.name. Under `all:`, add `algorithm.name: grpo`.")
-    classes = algorithm_classes(profiles.baselines)
-    algorithm_name = _one_of("algorithm", chosen["algorithm.name"], classes)
-    algorithm_class = classes[algorithm_name]
     mode = _one_of("mode", chosen.get("agent.mode"), MODES, default="choose")
     task_name, distractors, level, wording, data_dir = (
         convert(chosen.get(f"task.{option}")) for option in ("name", "distractors", "level", "wording", "data_dir")
@@ -63,9 +58,18 @@ def resolve(
             check_name("task", task_name, task_names)
     possible_cases = [*task_names, *LEVELS, *algorithm_classes(), *MODES, *WORDINGS, OWN_DATA, level, wording]
     profiles.check_cases(possible_cases, learning)
+
+    # The task's own blocks may name another algorithm.
+    task_cases = [task_name, f"{distractors} distractors", level]
+    chosen = inherited | profiles.settings(profile, [*task_cases, wording], learning) | asked
+    if is_nothing(chosen.get("algorithm.name")):
+        raise SettingError(f"{profiles.path} sets no algorithm.name. Under `all:`, add `algorithm.name: grpo`.")
+    classes = algorithm_classes(profiles.baselines)
+    algorithm_name = _one_of("algorithm", chosen["algorithm.name"], classes)
+    algorithm_class = classes[algorithm_name]
     # A variant of GRPO takes the block `when grpo`, and then its own.
     family = [name for kind in reversed(algorithm_class.__mro__) for name in classes if classes[name] is kind]
-    cases = [task_name, f"{distractors} distractors", level, *family, mode, wording, data_dir and OWN_DATA]
+    cases = [*task_cases, *family, mode, wording, data_dir and OWN_DATA]
     typed = inherited | profiles.settings(profile, cases, learning) | asked | {"agent.mode": mode}
     del typed["algorithm.name"]
 
