@@ -132,7 +132,10 @@ def test_the_viewers_live_and_then_saved_and_reopened_with_a_new_kernel(lab, pag
     expect(train.get_by_role("button", name="Forward")).to_be_hidden()
     train.get_by_label("Show").select_option("all episodes")
     expect(train).to_contain_text("Before: return")
+    first_picture = train.get_by_alt_text("The environment at turn 1", exact=True).first
+    earlier_picture = first_picture.get_attribute("src")
     train.get_by_label("Episode").select_option(index=2)
+    expect(first_picture).not_to_have_attribute("src", earlier_picture)  # a new episode resets the slider, so wait
     set_slider(train, "Turn", 3)
     expect(train.get_by_alt_text("The environment at turn 3")).to_have_count(2)
 
