@@ -104,15 +104,18 @@ def _check_demonstrations(agent: Agent, task: PromptTask) -> None:
         raise ValueError(f"No training row has a reply in `{task.demonstration}`. Name another column, or fill it in.")
     for first in range(0, len(seeds), ROWS_AT_ONCE):
         for episode in play(Reciter(agent), task, [Episode(seed) for seed in seeds[first : first + ROWS_AT_ONCE]]):
-            if fault := _fault_of(episode, agent.token_limit(task)):
+            if fault := _fault_of(episode, agent.token_limit(task), task.stop):
                 where = training.prompts.table.where(episode.observation["row"])
                 raise ValueError(f"{where}: the demonstration {fault}")
 
 
-def _fault_of(recited: Episode, token_limit: int) -> str | None:
+def _fault_of(recited: Episode, token_limit: int, stops: Sequence[str]) -> str | None:
     longest, last = max(len(turn.reply_ids) for turn in recited.turns), recited.turns[-1]
     if longest > token_limit:
         return f"takes {longest} tokens, and a reply may have {token_limit}. Shorten it, or raise reply_tokens."
+    for stop in stops:
+        if any(stop in turn.reply.removesuffix(stop) for turn in recited.turns):
+            return f"goes on after {stop!r}, where the model's own reply would end. Shorten it, or change stop."
     if last.unanswered:
         return "gives no final answer that the model has room for. Mend it, or empty its cell."
     scores = last.scores or {}

@@ -93,6 +93,12 @@ def test_a_final_assistant_message_can_be_the_demonstration(tiny, imitated):
     assert all(ANSWER not in turn.prompt for turn in imitated)
 
 
+def test_a_demonstration_that_goes_on_after_the_stop_text_is_refused(tiny):
+    task = table_task(stop=["blue"])
+    with pytest.raises(ValueError, match="the demonstration goes on after 'blue'"):
+        rl.train(rl.Agent(tiny, "write"), task, rl.GRPO(episodes=8), 1, **QUICK)
+
+
 def test_a_row_with_an_empty_cell_gets_no_help(tiny, imitated):
     table = [row | {"good": ANSWER if row["prompt"].endswith("2") else ""} for row in rows()]
     rl.train(rl.Agent(tiny, "write"), table_task(table, demonstration="good"), rl.GRPO(group_size=2), 3, **QUICK)
