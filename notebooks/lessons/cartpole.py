@@ -17,7 +17,7 @@ from llmrl_nb.course import home
 
 STEPS_TO_A_FALL = 60
 EPISODES_FOR_PROMPTS = 32
-LAST_BATCHES = 3  # a curve's height is the mean of so many, since one batch is noisy
+LAST_BATCHES = 5  # a curve's height is the mean of so many, since one batch is noisy
 
 
 def draw_blame_by_discount(discounted_returns: Callable[..., Tensor], gammas: Sequence[float]) -> Plot:
@@ -91,15 +91,16 @@ def compare_wordings(study: Path, mlp_batches: Any) -> tuple[Plot, pd.DataFrame]
     equal_steps = min(metrics["env_steps"].max() for metrics in runs.values())
     curves, rows = {}, {}
     for name, metrics in runs.items():
-        curves[name] = metrics.set_index("env_steps")["mean_return"]
+        returns = metrics.set_index("env_steps")["mean_return"].dropna()  # no episode ends in some batches
+        curves[name] = returns.rolling(LAST_BATCHES, min_periods=1).mean()
         so_far = metrics[metrics["env_steps"] <= max(equal_steps, metrics["env_steps"].min())]
         last = so_far.iloc[-1]
         rows[name] = {
             "steps": f"{last['env_steps']:,.0f}",
             "seconds": f"{last['seconds']:,.0f}" if "seconds" in last else "not timed",
-            f"mean return, last {LAST_BATCHES} batches": f"{so_far['mean_return'].tail(LAST_BATCHES).mean():.0f}",
+            f"mean return, last {LAST_BATCHES} batches": f"{curves[name].asof(last['env_steps']):.0f}",
         }
-    figure = line_chart(curves, style=".-", xlim=(0, 2 * equal_steps), xlabel="environment steps", ylabel="mean return")
+    figure = line_chart(curves, xlabel="environment steps", ylabel="mean return")
     (axes,) = figure.axes
     axes.axvline(equal_steps, color="#666666", linestyle=":", label="equal steps")
     count_along(axes)

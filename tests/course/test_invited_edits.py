@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM
 from llmrl_nb.settings.files import load_file
 from llmrl_nb.settings.notebook_cells import declared
 from llmrl_nb.settings.profiles import PROFILES
+from llmrl_nb.sweeps.plan import read_plan
 
 
 def run_cell(name, lesson, words, edits=None):
@@ -93,7 +94,22 @@ def test_an_edit_to_the_learning_settings_lies_under_the_overrides_and_is_checke
     algorithm = recipe_of("01_cartpole", {"learning_settings": edited}).algorithm
     assert (algorithm.gamma, algorithm.lr) == (0.5, 0.25)
     parameters = {"learning_settings": edited, "wording": "numbers", "overrides": {"algorithm.gamma": 0.75}}
+    parameters["algorithm"] = "grpo"
     algorithm = recipe_of("01_cartpole", parameters).algorithm
     assert (algorithm.gamma, algorithm.lr) == (0.75, 0.125)
     with pytest.raises(ValueError, match="Did you mean 'when numbers'"):
         recipe_of("01_cartpole", {"learning_settings": {"when grpo": {"when nubmers": {}}}})
+
+
+@pytest.mark.parametrize(
+    ("parameters", "name"),
+    [({}, "grpo"), ({"wording": "numbers"}, "ppo"), ({"wording": "numbers", "algorithm": "reinforce"}, "reinforce")],
+)
+def test_a_wording_brings_its_own_algorithm_unless_one_is_asked_for(parameters, name):
+    assert recipe_of("01_cartpole", parameters).settings["algorithm.name"] == name
+
+
+def test_the_study_of_wordings_changes_nothing_else():
+    arms = {cell.arm: cell for cell in read_plan(ROOT / "data/sweeps/cartpole_wording.yaml", Path("out")).cells}
+    words, numbers = (recipe_of("01_cartpole", arms[arm].parameters).settings for arm in ("words", "numbers"))
+    assert words | {"task.wording": "numbers"} == numbers
