@@ -124,11 +124,11 @@ def test_one_lucky_success_does_not_end_the_advice_on_rare_rewards(tiny):
 
 
 def test_the_all_clear_tells_of_growing_replies_and_of_a_score_that_a_constant_action_matches(tmp_path):
-    run = with_metrics(tmp_path, "cartpole_wording/numbers/seed=0/main", reply_tokens=lambda m: m.steps * m["update"])
-    assert "Replies have grown from 2 tokens to 13." in repr(rl.diagnose(run))
+    run = with_metrics(tmp_path, "cartpole/grpo/seed=0/main", reply_tokens=lambda m: m.steps * m["update"])
+    assert "Replies have grown from 2 tokens to 49." in repr(rl.diagnose(run))
     assert "no better than" not in repr(rl.diagnose(run))
-    (run.path / "baselines.json").write_text('{"always left": 200}', encoding="utf-8")
-    assert "no better than 'always left', which gets 200" in repr(rl.diagnose(run))
+    (run.path / "baselines.json").write_text('{"always left": 500}', encoding="utf-8")
+    assert "no better than 'always left', which gets 500" in repr(rl.diagnose(run))
 
 
 @pytest.mark.parametrize("as_given", [list, np.array])
