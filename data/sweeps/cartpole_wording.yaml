@@ -1,5 +1,5 @@
 # CartPole in raw numbers, with lesson 01's own settings for it, and in coarse words with the same ones.
-# A run in numbers takes an hour and a half of one core. The settings were chosen on seed 100.
+# A run in numbers takes about 100 minutes of one core. The settings were chosen without these seeds.
 notebook: 01_cartpole
 arms:
   numbers: {wording: numbers}
