@@ -18,7 +18,7 @@ laptop:
   when ppo: {algorithm.episodes: 32, algorithm.horizon: 256}
   when direct: {algorithm.episodes: 32, train.updates: 26, train.eval_episodes: 40}
   when reason: {algorithm.episodes: 16, train.updates: 20, train.eval_episodes: 20}
-  # No prompt repeats, so a step costs hundreds of times what it does in words.
+  # No prompt repeats, so a step costs dozens of times what it does in words.
   when numbers:
     algorithm.episodes: 16
     train.updates: 8

@@ -47,7 +47,7 @@ def resolve(
     learning = parameters.get("learning_settings")
     task_names = [*TASKS, *profiles.own_tasks, *own_tasks]
 
-    # The settings outside the `when` blocks choose which of those blocks apply.
+    # The settings outside the `when` blocks choose the task and the mode, and so which of their blocks apply.
     chosen = inherited | profiles.settings(profile, (), learning) | asked
     mode = _one_of("mode", chosen.get("agent.mode"), MODES, default="choose")
     task_name, distractors, level, wording, data_dir = (
@@ -61,11 +61,11 @@ def resolve(
 
     # The task's own blocks may name another algorithm.
     task_cases = [task_name, f"{distractors} distractors", level]
-    chosen = inherited | profiles.settings(profile, [*task_cases, wording], learning) | asked
-    if is_nothing(chosen.get("algorithm.name")):
+    for_this_task = inherited | profiles.settings(profile, [*task_cases, wording], learning) | asked
+    if is_nothing(for_this_task.get("algorithm.name")):
         raise SettingError(f"{profiles.path} sets no algorithm.name. Under `all:`, add `algorithm.name: grpo`.")
     classes = algorithm_classes(profiles.baselines)
-    algorithm_name = _one_of("algorithm", chosen["algorithm.name"], classes)
+    algorithm_name = _one_of("algorithm", for_this_task["algorithm.name"], classes)
     algorithm_class = classes[algorithm_name]
     # A variant of GRPO takes the block `when grpo`, and then its own.
     family = [name for kind in reversed(algorithm_class.__mro__) for name in classes if classes[name] is kind]
