@@ -255,7 +255,7 @@ class Write(Written):
         return self.agent.max_new_tokens if self.agent.has_token_limit else task.reply_tokens
 
     def sampling_options(self, task: Any) -> dict[str, Any]:
-        return {"stop": task.stop, "tool": (lambda _, so_far: task.tool(so_far)) if task.has_tool else None}
+        return {"stop": task.stop_texts, "tool": (lambda _, so_far: task.tool(so_far)) if task.has_tool else None}
 
     def action_and_thought(self, task: Any, observation: Any, prompt: Prompt, reply: str) -> tuple[Any, str]:
         message = self.agent.chat.read(prompt, reply, task.tools_for(observation))
@@ -267,7 +267,7 @@ class Write(Written):
         text = f"\n</think>\n\n{action}" if OPEN_THOUGHT.search(prompt.text) and "</think>" not in action else action
         reply_ids = chat.encode(text) if chat.seq2seq else chat.encode_after(prompt.ids, text)
         forced = self._places_written_by_tool(task, reply_ids) if task.has_tool else ()
-        if not (action.endswith(tuple(task.stop)) or set(reply_ids[-1:]) & set(model.stop_tokens)):
+        if not (action.endswith(task.stop_texts) or set(reply_ids[-1:]) & set(model.stop_tokens)):
             reply_ids += model.end_of_reply
         turn = Turn(observation, action, prompt.text, text, prompt.ids, reply_ids, forced=forced)
         turn.log_probs = (0.0,) * (len(reply_ids) - len(forced))

@@ -307,6 +307,11 @@ class WritingTask(Task):
     def usable_modes(self) -> Sequence[str]:
         return (*self.modes, "write")
 
+    @property
+    def stop_texts(self) -> tuple[str, ...]:
+        """`stop` may be one text, which must not be taken for a sequence of letters."""
+        return (self.stop,) if isinstance(self.stop, str) else tuple(self.stop)
+
     def conversation(self, observation: Any) -> tuple[Sequence[Any], str]:
         """The messages, as (role, text) or as dicts, and what the assistant has written so far, if anything."""
         return (("system", self.system_prompt), ("user", self.describe(observation))), ""

@@ -104,7 +104,7 @@ def _check_demonstrations(agent: Agent, task: PromptTask) -> None:
         raise ValueError(f"No training row has a reply in `{task.demonstration}`. Name another column, or fill it in.")
     for first in range(0, len(seeds), ROWS_AT_ONCE):
         for episode in play(Reciter(agent), task, [Episode(seed) for seed in seeds[first : first + ROWS_AT_ONCE]]):
-            if fault := _fault_of(episode, agent.token_limit(task), task.stop):
+            if fault := _fault_of(episode, agent.token_limit(task), task.stop_texts):
                 where = training.prompts.table.where(episode.observation["row"])
                 raise ValueError(f"{where}: the demonstration {fault}")
 

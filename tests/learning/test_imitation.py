@@ -93,8 +93,9 @@ def test_a_final_assistant_message_can_be_the_demonstration(tiny, imitated):
     assert all(ANSWER not in turn.prompt for turn in imitated)
 
 
-def test_a_demonstration_that_goes_on_after_the_stop_text_is_refused(tiny):
-    task = table_task(stop=["blue"])
+@pytest.mark.parametrize("stop", [["blue"], "blue"])
+def test_a_demonstration_that_goes_on_after_the_stop_text_is_refused(tiny, stop):
+    task = table_task(stop=stop)
     with pytest.raises(ValueError, match="the demonstration goes on after 'blue'"):
         rl.train(rl.Agent(tiny, "write"), task, rl.GRPO(episodes=8), 1, **QUICK)
 
