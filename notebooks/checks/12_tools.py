@@ -108,16 +108,6 @@ def check_trained_mask(answer: Answer, seed: int) -> None:
         require(given == is_trained, hint)
 
 
-def check_chance_of_signal(answer: Answer, seed: int) -> None:
-    size, p = 3 + seed, random.Random(seed).uniform(0.2, 0.4)
-    hints = {
-        0.0: "If every episode fails, the group is tied. Return the chance that it is not.",
-        1.0: "A group in which every episode succeeds is tied too.",
-        p: "Take the chances of both kinds of tie from 1. A power is written `**`.",
-    }
-    answer.try_cases(hints, size)
-
-
 def check_supervised_loss(answer: Answer, seed: int) -> None:
     log_probs = (-5 * torch.rand(7 + seed)).requires_grad_()
     mask = torch.arange(len(log_probs)) % 3 != 0

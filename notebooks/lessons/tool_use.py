@@ -1,6 +1,6 @@
 """Lesson 12's figures, conversations, tables and verdicts."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,9 +39,10 @@ def draw_tool_loop() -> Any:
     return axes.figure
 
 
-def draw_signal_by_success(chance_of_signal: Callable[[float, int], float], group_sizes: Sequence[int]) -> Plot:
+def draw_signal_by_success(group_sizes: Sequence[int]) -> Plot:
+    """The chance that a group is not tied."""
     success_rates = np.geomspace(1e-4, 1, 400).tolist()
-    curves = {f"G = {size}": [chance_of_signal(p, size) for p in success_rates] for size in group_sizes}
+    curves = {f"G = {size}": [1 - p**size - (1 - p) ** size for p in success_rates] for size in group_sizes}
     xlabel = "p, the chance that an episode succeeds"
     return line_chart(curves, success_rates, xscale="log", xlabel=xlabel, ylabel="chance of a signal")
 

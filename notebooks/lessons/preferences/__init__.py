@@ -74,11 +74,15 @@ def what_fell(curve: Curve) -> list[str]:
     ]
 
 
+def describe_start(measures: Mapping[str, float]) -> str:
+    """For the untrained policy, which no curve holds: a callback is first called after an update."""
+    return "\n".join(f"{title} begins at {measures[name]:.2f}." for name, title in PANELS.items())
+
+
 def describe(curve: Curve) -> str:
-    first, last = curve.iloc[0], curve.iloc[-1]
+    last = curve.iloc[-1]
     lines = [
-        f"{title} began at {first[name]:.2f}, peaked at {curve[name].max():.2f} and ended at {last[name]:.2f}."
-        for name, title in PANELS.items()
+        f"{title} peaked at {curve[name].max():.2f} and ended at {last[name]:.2f}." for name, title in PANELS.items()
     ]
     fallen = " and ".join(PANELS[name].lower() for name in what_fell(curve))
     verdict = f"That is over-optimisation: the learned reward rose while {fallen} fell."
