@@ -59,9 +59,10 @@ def resolve(
     possible_cases = [*task_names, *LEVELS, *algorithm_classes(), *MODES, *WORDINGS, OWN_DATA, level, wording]
     profiles.check_cases(possible_cases, learning)
 
-    # The task's own blocks may name another algorithm.
+    # Any of these blocks may name another algorithm.
     task_cases = [task_name, f"{distractors} distractors", level]
-    for_this_task = inherited | profiles.settings(profile, [*task_cases, wording], learning) | asked
+    later_cases = [mode, wording, data_dir and OWN_DATA]
+    for_this_task = inherited | profiles.settings(profile, [*task_cases, *later_cases], learning) | asked
     if is_nothing(for_this_task.get("algorithm.name")):
         raise SettingError(f"{profiles.path} sets no algorithm.name. Under `all:`, add `algorithm.name: grpo`.")
     classes = algorithm_classes(profiles.baselines)
@@ -69,8 +70,11 @@ def resolve(
     algorithm_class = classes[algorithm_name]
     # A variant of GRPO takes the block `when grpo`, and then its own.
     family = [name for kind in reversed(algorithm_class.__mro__) for name in classes if classes[name] is kind]
-    cases = [*task_cases, *family, mode, wording, data_dir and OWN_DATA]
-    typed = inherited | profiles.settings(profile, cases, learning) | asked | {"agent.mode": mode}
+    typed = inherited | profiles.settings(profile, [*task_cases, *family, *later_cases], learning) | asked
+    for name, earlier in (("agent.mode", chosen), ("algorithm.name", for_this_task)):
+        if typed.get(name) != earlier.get(name):
+            refuse(typed[name], ValueError(f"{name} decides which `when` blocks apply. Set it outside this one."))
+    typed["agent.mode"] = mode
     del typed["algorithm.name"]
 
     is_small = issubclass(algorithm_class, SmallLearner)

@@ -85,3 +85,13 @@ def test_overrides_are_read_as_a_file_is():
         recipe(ALL, overrides="train.seed: 1\nagent.histroy: 1")
     with pytest.raises(ValueError, match=r"'algorithm.lr' is given twice"):
         recipe(ALL, overrides={"algorithm.lr": 1, "algorithm": {"lr": 2}})
+
+
+def test_a_modes_block_may_name_the_algorithm():
+    assert recipe(ALL + "  when direct: {algorithm.name: reinforce}").settings["algorithm.name"] == "reinforce"
+
+
+@pytest.mark.parametrize("line", ["when ppo: {algorithm.name: grpo}", "when cartpole: {agent.mode: reason}"])
+def test_a_block_cannot_change_what_chose_it(line):
+    with pytest.raises(ValueError, match=r"line 4.*decides which `when` blocks apply"):
+        recipe(f"{ALL}  {line}", mode=None)
