@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from html import escape
 from itertools import groupby
@@ -205,11 +206,18 @@ def show_disagreement(distill: rl.Distill, student: rl.Agent, episodes: Sequence
     for episode in episodes:
         turn = episode.turns[0]
         (divergences,) = distill.disagreement(student, episode)
-        contexts = [turn.prompt_ids + turn.reply_ids[:place] for place in range(len(turn.reply_ids))]
         written = [student.model.tokenizer.decode([token]) for token in turn.reply_ids]
-        preferred = likeliest_text(distill.teacher, contexts, tokens=1)
+        preferred = [student.model.tokenizer.decode([token]) for token in teachers_choices(distill, student, episode)]
         replies.append(shaded_reply(prompt_of(episode), written, preferred, divergences.tolist()))
     return HTML(f'<div class="tex2jax_ignore mathjax_ignore">{"".join(replies)}</div>')
+
+
+def teachers_choices(distill: rl.Distill, student: rl.Agent, episode: rl.Episode) -> list[int]:
+    """Its likeliest token at each place in the reply. `divergence` sees what the teacher makes of any hint, too."""
+    asking: Any = copy(distill)
+    asking.divergence = lambda log_probs, teacher_log_probs: teacher_log_probs.argmax(dim=-1).float()
+    (token_ids,) = asking.disagreement(student, episode)
+    return token_ids.long().tolist()
 
 
 def shaded_reply(prompt: str, written: Sequence[str], preferred: Sequence[str], divergences: Sequence[float]) -> str:

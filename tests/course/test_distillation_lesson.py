@@ -117,3 +117,16 @@ def test_the_viewer_shades_by_the_divergence_and_keeps_text_as_text():
     assert all(tag not in page for tag in ("<i>", "<script>", "<b>")) and "&lt;script&gt;" in page
     assert "·a" in page and "↵" in page and "-0.0" not in page
     assert page.index("0,0.00)") < page.index("0,0.35)") < page.index("0,0.70)")
+
+
+@pytest.mark.parametrize("hint", [None, "answer"])
+def test_the_viewers_teacher_reads_the_hint_that_it_teaches_with(lesson, hint):
+    student, teacher = lesson.new_agent(), lesson.teacher
+    (episode,) = rl.play(student, lesson.task, 1)
+    turn, question = episode.turns[0], episode.row["prompt"]
+    prompt = turn.prompt.replace(question, f"{question}\n\n{episode.row[hint]}") if hint else turn.prompt
+    prompt_ids = teacher.chat.encode_prompt(prompt)
+    contexts = [prompt_ids + turn.reply_ids[:place] for place in range(len(turn.reply_ids))]
+    expected = [reply.tokens[0] for reply in teacher.model.sample(contexts, 1, temperature=0.0)]
+
+    assert distillation.teachers_choices(rl.Distill(teacher, hint=hint), student, episode) == expected
