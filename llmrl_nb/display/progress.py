@@ -64,8 +64,8 @@ class TellOfTies(Callback):
             return
         self.has_told = True
         message = (
-            f"In update {training.update} every group tied, so the rewards taught nothing. Penalties, the KL term and "
-            "the entropy bonus still apply. Unless the task is solved, raise group_size or the temperature."
+            f"In update {training.update} every group tied, so its rewards taught nothing. Any penalty or entropy "
+            "bonus still applies. If this goes on, and the task is not solved, rl.diagnose(run) looks for the cause."
         )
         if kernel():  # where a warning would show a path and a line of this file
             print(message)
