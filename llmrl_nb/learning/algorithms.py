@@ -224,7 +224,7 @@ class GRPO(Algorithm):
     per: str = "episode"  # Compares the return of each `episode`, or of each `step`.
     group_baseline: str = "mean"  # Subtracts the group's `mean`, or that of the others (`leave_one_out`).
     divide_by_std: bool = True  # Whether advantages are divided by the group's standard deviation.
-    average_over: str = "token"  # Averages the loss by `token`, by `reply`, or over a `constant` length.
+    average_over: str = "token"  # Averages by `token`, by `reply` (as in the paper), or over a `constant` length.
     clip_high: float | None = None  # An upper limit for the ratio that differs from `clip`.
     ratio_per: str = "token"  # A ratio for each `token`, or one for a reply (`reply_mean` or `reply_sum`).
     redraws: int = 0  # How many more rounds may be played, to replace groups whose rewards all tie.
