@@ -105,6 +105,8 @@ def compare(result: Any, expected: Any, mistakes: Mapping[str, Any], otherwise: 
     for hint, wrong_result in mistakes.items():
         require(not is_close(wrong_result), hint)
     shape, right_shape = list(result.shape), list(_as_tensor(expected).shape)
+    if isinstance(expected, list | tuple):
+        require(shape == right_shape, f"Return a {type(expected).__name__} of {len(expected)} numbers.")
     require(shape == right_shape, f"Your result has the shape {shape}, and it should have {right_shape}.")
     hint = "Your result holds NaN or infinity. Look for a division by 0, or a log of 0 or less."
     require(result.isfinite().all(), hint)

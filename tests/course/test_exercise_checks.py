@@ -87,6 +87,7 @@ MISTAKES = [
     ("mean_return_so_far", "(limit if", "(limit + 1 if", "count as 0"),
     ("wilson_interval", "(rate + k / 2) / (1 + k)", "rate", "centre"),
     ("wilson_interval", "1.96**2", "1.96", "1.96 squared"),
+    ("wilson_interval", "centre - half_width, centre + half_width", "centre", "tuple of 2 numbers"),
     ("interval_of_difference", "math.sqrt(first_half_width**2 + second_half_width**2)", "0.07", "do not add"),
     ("interval_of_difference", "    return", "    difference = -difference\n    return", "second minus"),
     ("normalised_score", "(bot_score - random_score)", "bot_score", "Divide by the distance"),
