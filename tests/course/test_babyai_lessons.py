@@ -147,7 +147,7 @@ def test_lesson_05s_words_on_granite_hold():
     study, control = (ROOT / "data/runs" / name for name in ("reasoning_granite", "reasoning_granite_control"))
     table = studies.returns_by_seed(study)
     assert list(table.index) == [*range(6), "mean"]
-    assert list((table["reason"] - table["direct"]).loc["mean"].round(2)) == [0.26, 0.36]
+    assert list((table["reason"] - table["direct"]).loc["mean"].round(2)) == [0.30, 0.39]
     assert table["reason", "after RL"].min() > table["direct", "after RL"].max() + 0.2
 
     means = studies.warm_starts(study, control).loc["mean"]

@@ -121,21 +121,6 @@ def test_plain_papermill_refuses_a_misspelt_parameter_before_any_model_loads():
     assert not Path("runs").exists()
 
 
-# These ran from a checkout whose one change was the sweep file's list of seeds, so their commit is marked as dirty.
-RUN_WITH_FEWER_SEEDS_LISTED = [
-    ROOT / "data/runs" / arm / f"seed={seed}"
-    for arm in ("reasoning_granite/direct", "reasoning_granite_control/control")
-    for seed in (3, 4, 5)
-]
-
-
-@pytest.mark.parametrize("folder", RUN_WITH_FEWER_SEEDS_LISTED, ids=lambda path: f"{path.parent.name}-{path.name}")
-def test_a_run_marked_as_dirty_has_the_settings_of_its_arms_clean_run(folder):
-    dirty, clean = (rl.load_run(path / "main").config for path in (folder, folder.with_name("seed=0")))
-    for section in ("task", "agent", "algorithm", "train"):
-        assert dirty[section] | {"seed": 0} == clean[section] | {"seed": 0}
-
-
 def test_every_saved_run_opens():
     folders = [path.parent for path in ROOT.glob("data/runs/**/config.json")]
     assert len(folders) >= 9
@@ -145,8 +130,7 @@ def test_every_saved_run_opens():
         assert run.metrics.empty or run.summary["env_steps"] == max(run.metrics["env_steps"])
         if run.config["task"]["name"] in rl.tasks.TASKS:  # any other is made by its notebook
             assert run.load_task().settings["name"] == run.config["task"]["name"]
-        mark = "-dirty" if folder.parent in RUN_WITH_FEWER_SEEDS_LISTED else ""
-        assert re.fullmatch("[0-9a-f]{12}" + mark, cell["commit"])
+        assert re.fullmatch("[0-9a-f]{12}", cell["commit"])
         assert (ROOT / "data/sweeps" / cell["sweep_file"]).is_file()
     assert sum(path.stat().st_size for path in ROOT.glob("data/**/*")) < 30e6
 
