@@ -61,19 +61,21 @@ class Settings(Needs):
 
     episodes: int | None = None  # Episodes in an update. `None` is the task's, or 32 for written replies.
     gamma: float = 0.99  # The discount.
-    lr: float | None = None  # Adam's peak rate. `None` is 5e-4, or 1e-3 in writing, or 1e-5 for all weights.
+    # Adam's peak rate. `None` is 5e-4, or 1e-3 in `write` mode or on a table, or 1e-5 for all weights.
+    lr: float | None = None
     epochs: int = 1  # Passes over each batch.
     minibatches: int = 4  # Steps in each pass. A prompt's turns share one, so with only two or three prompts, use 1.
     clip: float = 0.2  # How far the ratio may move from 1 before the loss is clipped.
-    entropy: float | None = None  # The entropy bonus. `None` is 0.02, or 0 in writing.
+    entropy: float | None = None  # The entropy bonus. `None` is 0.02, or 0 in `write` mode or on a table.
     kl: float = 0.0  # The penalty for leaving the reference, which is the policy that RL started from.
     kl_target: float | None = None  # Adapts the KL penalty's weight, to hold the KL near this.
     refresh: int | None = None  # Makes the present policy the reference, every so many updates.
     length_cost: float = 0.0  # Taken from a turn's advantage for each token beyond the batch's mean length.
-    # The most that one update may move the policy. `auto` is 0.03, or `None` (no limit) in writing.
+    # The most that one update may move the policy. `auto` is 0.03, or `None` (no limit) in `write` mode or on a table.
     max_kl: float | Literal["auto"] | None = "auto"
     max_grad_norm: float = 1.0  # The gradient is clipped to this norm.
-    whiten: bool | None = None  # Whether Adam's steps are whitened. `None` is `True`, except in writing.
+    # Whether Adam's steps are whitened. `None` is `True`, except in `write` mode or on a table.
+    whiten: bool | None = None
     whiten_every: int | None = None  # Measures the whitening again every so many updates, as new states appear.
     imitate: str | None = None  # Each update also imitates the task's `expert`, or its retellings in `hindsight`.
     imitated: int | None = None  # The most states of a game that an update imitates. `None` is as many as it played.

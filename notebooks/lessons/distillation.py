@@ -213,10 +213,17 @@ def show_disagreement(distill: rl.Distill, student: rl.Agent, episodes: Sequence
 
 
 def teachers_choices(distill: rl.Distill, student: rl.Agent, episode: rl.Episode) -> list[int]:
-    """Its likeliest token at each place in the reply. `divergence` sees what the teacher makes of any hint, too."""
-    asking: Any = copy(distill)
-    asking.divergence = lambda log_probs, teacher_log_probs: teacher_log_probs.argmax(dim=-1).float()
-    (token_ids,) = asking.disagreement(student, episode)
+    """The teacher's likeliest token at each place in the reply, after it has read any hint.
+
+    Only `divergence` is given the teacher's distribution, so a copy of `distill` reports a token's id in its place.
+    """
+
+    def likeliest_token(log_probs: Tensor, teacher_log_probs: Tensor) -> Tensor:
+        return teacher_log_probs.argmax(dim=-1).float()
+
+    reporter: Any = copy(distill)
+    reporter.divergence = likeliest_token
+    (token_ids,) = reporter.disagreement(student, episode)
     return token_ids.long().tolist()
 
 

@@ -40,11 +40,16 @@ def draw_tool_loop() -> Any:
 
 
 def draw_signal_by_success(group_sizes: Sequence[int]) -> Plot:
-    """The chance that a group is not tied."""
     success_rates = np.geomspace(1e-4, 1, 400).tolist()
-    curves = {f"G = {size}": [1 - p**size - (1 - p) ** size for p in success_rates] for size in group_sizes}
+    curves = {f"G = {size}": [_chance_not_tied(p, size) for p in success_rates] for size in group_sizes}
     xlabel = "p, the chance that an episode succeeds"
     return line_chart(curves, success_rates, xscale="log", xlabel=xlabel, ylabel="chance of a signal")
+
+
+def _chance_not_tied(p: float, group_size: int) -> float:
+    all_succeed = p**group_size
+    all_fail = (1 - p) ** group_size
+    return 1 - all_succeed - all_fail
 
 
 def as_tokens(agent: rl.Agent, task: rl.PromptTask, messages: Sequence[tuple[str, str]]) -> Transcript:
