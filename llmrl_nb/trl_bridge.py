@@ -152,7 +152,7 @@ def _sample(
     **_: Any,
 ) -> list[Reply]:
     """As LanguageModel.sample. What TRL writes past a stop, a limit or a place where a tool writes is thrown away."""
-    replies = Replies(model, prompts, (), max_new_tokens, 1.0, [stop] if isinstance(stop, str) else stop, 0, 1.0, tool)
+    replies = Replies(model, prompts, (), max_new_tokens, 1.0, stop, 0, 1.0, tool)
     while rows := [row for row in range(len(prompts)) if replies.is_open(row)]:
         written = _generate(trainer, [replies.context(row) for row in rows], model) or ()
         for row, tokens in zip(rows, written, strict=True):

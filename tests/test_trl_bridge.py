@@ -159,8 +159,9 @@ def test_trl_learns_a_conversation(tiny):
     assert before < 0.2 < 0.7 < rl.evaluate(bridge.load("trl"), task).mean_return
 
 
-def test_a_stop_counts_with_no_rollout_func(tiny):
-    task = rl.ChatTask(Chatter, max_turns=1, stop=["red"])
+@pytest.mark.parametrize("stop", [["red"], "red"])
+def test_a_stop_counts_with_no_rollout_func(tiny, stop):
+    task = rl.ChatTask(Chatter, max_turns=1, stop=stop)
     assert rl.TRLBridge(rl.Agent(tiny, "write"), task, 1).reward(["go red blue"], seed=[0]) == [len("go red")]
 
 

@@ -100,6 +100,12 @@ def test_a_demonstration_that_goes_on_after_the_stop_text_is_refused(tiny, stop)
         rl.train(rl.Agent(tiny, "write"), task, rl.GRPO(episodes=8), 1, **QUICK)
 
 
+@pytest.mark.parametrize(("stop", "is_closed"), [("green", False), ("men", True)])
+def test_an_example_gets_a_stop_token_unless_it_ends_with_the_whole_stop_text(tiny, imitated, stop, is_closed):
+    rl.train(rl.Agent(tiny, "write"), table_task(stop=stop), rl.GRPO(episodes=8), 1, **QUICK)
+    assert [turn.reply_ids[-1] in tiny.stop_tokens for turn in imitated] == [is_closed]
+
+
 def test_a_row_with_an_empty_cell_gets_no_help(tiny, imitated):
     table = [row | {"good": ANSWER if row["prompt"].endswith("2") else ""} for row in rows()]
     rl.train(rl.Agent(tiny, "write"), table_task(table, demonstration="good"), rl.GRPO(group_size=2), 3, **QUICK)
