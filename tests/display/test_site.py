@@ -12,6 +12,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not which("chromium"), reason
 
 
 def test_the_site_works_with_no_network(tmp_path):
+    pytest.importorskip("sphinx", reason="needs Sphinx, which `python3 start.py site` installs")
     site = tmp_path / "site"
     subprocess.run([sys.executable, "-m", "sphinx", "-W", "-c", ROOT / "docs/site", ROOT, site], check=True)
     with sync_playwright() as playwright:
