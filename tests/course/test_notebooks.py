@@ -142,7 +142,7 @@ def test_every_sweep_file_is_sound(file):
 
 @pytest.mark.slow
 def test_the_published_reasoning_study_runs_with_a_tiny_model(tiny_folder):
-    small = {"model": tiny_folder(), "updates": 1, "train.eval_episodes": 2, "task.max_steps": 6}
+    small = {"model": tiny_folder(), "device": "cpu", "updates": 1, "train.eval_episodes": 2, "task.max_steps": 6}
     cells = read_plan(ROOT / "data/sweeps/reasoning_3b.yaml", Path("out"), small).cells
     assert len(cells) == 18
     assert cells[-1].run({}) is None
