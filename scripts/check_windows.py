@@ -32,6 +32,8 @@ SMOKE_CHECK = (
     "tests/sweeps/test_sweeps.py::test_one_failure_stops_nothing_and_a_second_go_does_only_what_is_left",
     "tests/sweeps/test_sweeps.py::test_a_sweep_trains_its_runs_on",
 )
+# Asked for another process's processor time, Wine 8 gives the caller's own. So the grader's time limit never runs out.
+NEEDS_PROCESSOR_TIME = "tests/tasks/test_grader.py::test_an_endless_comparison"
 # Wheels that are written in Rust import this function, from a library that Wine 8 lacks.
 RANDOM_LIBRARY = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng=advapi32.SystemFunction036\n"
 
@@ -90,7 +92,8 @@ def main() -> None:
     install_python(python)
     snapshot_download(MODEL, allow_patterns=WANTED, ignore_patterns="*/*")
     run("wine", "winecfg", "-v", "win10", variables=variables)
-    run("wine", python / "python.exe", "-m", "pytest", "-n0", "-v", *(for_pytest or SMOKE_CHECK), variables=variables)
+    options = ["-n0", "-v", "--deselect", NEEDS_PROCESSOR_TIME, *(for_pytest or SMOKE_CHECK)]
+    run("wine", python / "python.exe", "-m", "pytest", *options, variables=variables)
 
 
 if __name__ == "__main__":
