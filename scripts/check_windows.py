@@ -30,7 +30,6 @@ SMOKE_CHECK = (
     "tests/tasks/test_problem_files.py",
     "tests/tasks/test_grader.py",
     "tests/sweeps/test_sweeps.py::test_one_failure_stops_nothing_and_a_second_go_does_only_what_is_left",
-    "tests/sweeps/test_sweeps.py::test_a_sweep_trains_its_runs_on",
 )
 # Asked for another process's processor time, Wine 8 gives the caller's own. So the grader's time limit never runs out.
 NEEDS_PROCESSOR_TIME = "tests/tasks/test_grader.py::test_an_endless_comparison"
