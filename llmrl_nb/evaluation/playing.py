@@ -8,6 +8,7 @@ import numpy as np
 
 from llmrl_nb.checks import PromptTooLong, as_flag, check_count
 from llmrl_nb.episodes import Episode
+from llmrl_nb.evaluation.intervals import NO_LIMITS
 from llmrl_nb.evaluation.scores import Evaluation
 from llmrl_nb.rollout import Game, Player, evaluation_starts, play
 from llmrl_nb.tasks import PromptTask, Task
@@ -109,5 +110,6 @@ def baseline_returns(task: Task, episodes: int, seed: int) -> dict[str, float]:
     for name, expert in task.experts().items():
         scores[name] = evaluate(expert, task, episodes, seed).mean_return
     if task.optimum is not None:
-        scores["optimum"] = task.optimum
+        _, highest_return = task.limits_of_return() or NO_LIMITS
+        scores["optimum"] = min(task.optimum, highest_return)  # as when CartPole has a lower max_steps
     return scores

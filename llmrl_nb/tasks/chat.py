@@ -46,9 +46,15 @@ class ChatTask(WritingTask):
         options |= {name: value for name, value in named.items() if value is not None}  # a subclass may set the others
         super().__init__(environment=make_env, **options)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`max_turns` and `max_steps` are two names for one limit."""
+        if name in ("max_turns", "max_steps"):
+            check_count("max_turns", value)
+            vars(self).update(max_turns=value, max_steps=value)
+        super().__setattr__(name, value)
+
     def _set_options(self, options: dict[str, Any]) -> None:
         max_turns = options.get("max_turns", options.get("max_steps", self.max_turns))
-        check_count("max_turns", max_turns)
         super()._set_options(options | {"max_turns": max_turns, "max_steps": max_turns})
         check_count("reply_tokens", self.reply_tokens)
         if not callable(self.environment):

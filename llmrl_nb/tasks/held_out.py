@@ -39,8 +39,9 @@ class HeldOutTask(WritingTask):
         raise NotImplementedError
 
     def with_options(self, **options: Any) -> Self:
-        task = super().with_options(**options)
-        task._taught = self._taught
+        """A table is read again only if an option names it."""
+        task = copy(self)
+        task._set_options(options)
         return task
 
     def without(self, taught: Collection[str]) -> Self:

@@ -1,6 +1,7 @@
 """The BabyAI task: a level, an action set, a wording and a vocabulary."""
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import count
 from statistics import fmean
 from typing import Any
@@ -21,6 +22,7 @@ from llmrl_nb.tasks.base import Task
 ACTIONS = ("turn left", "turn right", "go forward", "pick up", "drop", "toggle", "sleep", "do nothing", "think")
 SHORT_ACTIONS = ("left", "right", "forward", "pick", "drop", "toggle", "sleep", "wait", "think")  # a token each
 ACTION_SETS = {"restricted": 3, "canonical": 6, "augmented": 9}
+OUT_OF_REACH = 10_000  # steps, for a minigrid id, which sets its own limit in each episode
 # The words and phrases that a vocabulary may swap, besides those of the task's own prompts.
 LEXICON = (
     *ACTIONS, *SHORT_ACTIONS, *COLOR_NAMES, *text.NUMBERS, *text.STATES.values(),
@@ -46,7 +48,7 @@ class BabyAI(Task):
     name = "babyai"
     system_prompt = "You are in a grid world."
     prefill: Any = None  # `None` is "Action:", or nothing in the short wording.
-    max_steps = 10_000  # A placeholder. Unless you set it, it becomes the level's own limit.
+    max_steps: Any = None  # `None` is the level's own limit.
     level: str = "goto"  # One of the levels, or a minigrid id such as `BabyAI-UnlockLocal-v0`.
     distractors: int | None = None  # Objects beyond the goal's own, at most 30. `None` is 8.
     goals: str = "seen"  # `seen` leaves five pairs of colour and object out of goals. Also `held_out` and `all`.
@@ -55,17 +57,26 @@ class BabyAI(Task):
     sentence_thoughts: bool = False  # Whether a warm start teaches whole sentences in the short wording too.
     vocabulary: str | None = None  # A name in `data/vocabularies/`, or a file's path.
 
-    def __init__(self, **options: Any) -> None:
-        self._limit = options.pop("max_steps", None)
-        super().__init__(**options)
-        self._asked = super().settings | {"max_steps": self._limit}
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Some options are worked out from others, so assigning one sets them all again."""
+        if name in vars(self).get("_asked", ()):
+            changed = copy(self)
+            del changed._asked
+            changed._set_options(self._asked | {name: value})
+            vars(self).update(vars(changed))
+        else:
+            super().__setattr__(name, value)
+
+    def _set_options(self, options: dict[str, Any]) -> None:
+        self._limit = options.get("max_steps", type(self).max_steps)
+        super()._set_options(options | {"max_steps": OUT_OF_REACH if self._limit is None else self._limit})
+        asked = {name: value for name, value in super().settings.items() if hasattr(BabyAI, name)}
         check_name("action_set", self.action_set, ACTION_SETS)
         check_name("wording", self.wording, ("full", "short"))
         check_name("set of goals", self.goals, ("seen", "held_out", "all"))
-        check_count("max_steps", 1 if self._limit is None else self._limit)
         self._check_level()
-        # A minigrid id sets its own limit in each episode.
-        self.max_steps = self._limit or max(map(step_limit, LEVELS.get(self.level, ())), default=10_000)
+        if self._limit is None and self.level in LEVELS:
+            self.max_steps = max(map(step_limit, LEVELS[self.level]))
         self._say = Vocabulary(
             self.vocabulary, (*LEXICON, *{self.system_prompt, BabyAI.system_prompt, self.opening, BabyAI.opening})
         )
@@ -78,6 +89,7 @@ class BabyAI(Task):
         self.system_prompt, self.opening, self.prefill = map(
             self._say, (self.system_prompt, self.opening, self.prefill)
         )
+        self._asked: dict[str, Any] = asked | {"max_steps": self._limit}
 
     def _check_level(self) -> None:
         if self.level in LEVELS:
@@ -104,7 +116,7 @@ class BabyAI(Task):
     @property
     def settings(self) -> dict[str, Any]:
         """The options before a vocabulary or a level filled any in, so that one can be changed alone."""
-        return dict(self._asked) if hasattr(self, "_asked") else super().settings
+        return super().settings | vars(self).get("_asked", {})
 
     def file_contents(self) -> dict[str, Any]:
         return {"vocabulary": sorted(self._say.words.items())} if self.vocabulary else {}

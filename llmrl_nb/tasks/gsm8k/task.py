@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import gymnasium
 
-from llmrl_nb.checks import as_flag, check_count, check_name
+from llmrl_nb.checks import check_count, check_name
 from llmrl_nb.course_files import home
 from llmrl_nb.episodes import Episode
 from llmrl_nb.seeds import uniform
@@ -20,6 +20,8 @@ from llmrl_nb.tasks.gsm8k.problems import Problem
 from llmrl_nb.tasks.held_out import HeldOutTask
 
 RANDOM_REWARD_CHANCE = 0.5
+REPLY_TOKENS = {False: 256, True: 64}  # by whether the task is stepwise
+STOP = {False: (), True: ("\n",)}
 
 
 class GSM8K(HeldOutTask):
@@ -42,9 +44,18 @@ class GSM8K(HeldOutTask):
     most_lines: int | None = None  # Trains only on problems whose working is this short.
     random_rewards: bool = False  # Pays training episodes by the toss of a coin, as a control.
 
-    def __init__(self, **options: Any) -> None:
-        stepwise = as_flag("stepwise", options.get("stepwise"))
-        super().__init__(**({"reply_tokens": 64, "stop": ["\n"]} if stepwise else {}) | options)
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A reply's limits follow `stepwise`, unless they have been given other values."""
+        if name == "stepwise":
+            was_stepwise, is_stepwise = bool(vars(self).get(name)), bool(value)
+            if self.reply_tokens == REPLY_TOKENS[was_stepwise]:
+                self.reply_tokens = REPLY_TOKENS[is_stepwise]
+            if self.stop_texts == STOP[was_stepwise]:
+                self.stop = STOP[is_stepwise]
+        super().__setattr__(name, value)
+
+    def _set_options(self, options: dict[str, Any]) -> None:
+        super()._set_options({"stepwise": self.stepwise} | options)  # first, so that a limit among the options wins
         check_name("source of problems", self.problems, ("auto", "gsm8k", "practice"))
         check_name("split", self.split, ("test", "validation", "selection"))
         check_count("shots", self.shots, least=0)
