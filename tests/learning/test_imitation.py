@@ -59,6 +59,13 @@ def test_demonstrations_teach_what_rewards_alone_cannot_and_then_fade(tiny, imit
     assert "with demonstrations" in repr(helped)
 
 
+def test_finetuning_on_a_task_teaches_its_demonstrations_and_skips_rows_with_none():
+    table = [row | {"worked": f"so {ANSWER}" if number % 2 else ""} for number, row in enumerate(rows())]
+    task = table_task(table, demonstration="worked")
+    taught = {example["messages"][0]["content"]: example["messages"][-1]["content"] for example in task.examples()}
+    assert taught == {row["prompt"]: row["worked"] for row in task.rows("train") if row["worked"]}
+
+
 def test_the_examples_are_those_that_finetune_would_teach(tiny):
     agent, task = rl.Agent(tiny, "write"), table_task(system_prompt="go")
     episodes = rl.play(agent, task, 4, group_size=2)

@@ -160,10 +160,11 @@ class Prompts:
         """The prompt, and then any prefill as a message of the assistant's."""
         return self._conversations.get(index) or as_messages(self.cells[index])
 
-    def example(self, index: int, system_prompt: str = "") -> list[Message]:
-        """The row's conversation, which ends with the right reply. A prefill before that has a weight of 0."""
+    def example(self, index: int, system_prompt: str = "", column: Any = None) -> list[Message]:
+        """The row's conversation, which ends with its reference or the reply in `column`. A prefill has weight 0."""
+        messages = with_system_prompt(self.asked(index), system_prompt)
         try:
-            messages, reference = with_system_prompt(self.asked(index), system_prompt), self._reference(index)
+            reference = self.reply_in(index, column) if column else self._reference(index)
         except ValueError as error:
             raise self._fault(index, error) from None
         last = reference[-1] if reference else {"role": None}

@@ -92,12 +92,6 @@ class PromptTask(HeldOutTask, DialogueTask):
             for prompts in self._tables.values():
                 reward.check_columns(prompts)
 
-    def with_options(self, **options: Any) -> Self:
-        """A table is read again only if an option names it."""
-        task = copy(self)
-        task._set_options(options)
-        return task
-
     @cached_property
     def splits(self) -> dict[str, Split]:
         return split_up(self._tables, self.split_rule)
@@ -126,10 +120,13 @@ class PromptTask(HeldOutTask, DialogueTask):
         return frozenset(self._keys("train"))
 
     def examples(self) -> list[dict[str, Any]]:
-        prompts = self.splits["train"].prompts
+        """With a `demonstration`, they are the rows that have one, and otherwise every row with its reference."""
+        prompts, indices = self.splits["train"].prompts, self.splits["train"].indices
+        column = self.demonstration and prompts.column(self.demonstration)
         return [
-            {"messages": prompts.example(index, self.system_prompt), "tools": prompts.tools.get(index)}
-            for index in self.splits["train"].indices
+            {"messages": prompts.example(index, self.system_prompt, column), "tools": prompts.tools.get(index)}
+            for index in indices
+            if not column or prompts.reply_in(index, column)
         ]
 
     def file_contents(self) -> dict[str, Any]:
