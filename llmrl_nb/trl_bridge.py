@@ -24,6 +24,7 @@ from llmrl_nb.model.replies import Replies, Reply
 from llmrl_nb.rollout import Game, play, starts
 from llmrl_nb.seeds import derive
 from llmrl_nb.tasks.base import Task, close_env
+from llmrl_nb.training.request import framing_of
 
 
 class TRLBridge:
@@ -32,6 +33,7 @@ class TRLBridge:
     `dataset`, `reward`, `rollout_func` and `peft_config` are arguments for GRPOTrainer.
 
     The prompts and the adapter's shape are `agent`'s own, so `load` can give it the adapter that TRL saved.
+    TRL starts from the base model. To train on from what an agent has learned, export it, and make an agent of that.
 
     With `rollout_func`, TRL only samples tokens, and the episodes are this package's own. An episode's reward is its
     return with shaping, less any penalties, and all its tokens get one advantage. TRL trains one sequence for each
@@ -131,8 +133,10 @@ class TRLBridge:
         return game.episode
 
     def load(self, folder: str | Path) -> Agent:
-        """The agent, with the weights that `trainer.save_model(folder)` wrote."""
+        """The agent, with the weights that `trainer.save_model(folder)` wrote, as `rl.train` would leave it."""
         self.agent.model.load(Path(folder))
+        self.agent.model.taught |= self.task.training_prompts()
+        self.agent.framing = framing_of(self.task)
         return self.agent
 
 

@@ -39,6 +39,19 @@ def test_trl_learns_a_task_and_its_adapter_is_scored_here(tiny):
     assert before > 0.8 > 0.1 > rl.evaluate(bridge.load("trl"), task).invalid_rate
 
 
+def test_what_trl_trained_is_prompted_and_scored_as_after_rl_train(tiny):
+    rows = [{"prompt": f"with {a} {b}"} for a in range(2, 8) for b in range(2, 8)]
+    task = rl.PromptTask(rows, rewards=[lambda reply: len(reply)], system_prompt="go", reply_tokens=3)
+    bridge = rl.TRLBridge(rl.Agent(tiny, "write"), task, episodes=8)
+    trainer_for(bridge).save_model("trl")
+    by_trl, by_train = bridge.load("trl"), rl.Agent(tiny, "write")
+    rl.train(by_train, task, rl.GRPO(), updates=0, eval_episodes=2, progress=False)
+    assert by_trl.model.taught == by_train.model.taught
+    assert by_trl.reply("with 2") == by_train.reply("with 2")
+    exported = AutoTokenizer.from_pretrained(by_trl.export("exported"))
+    assert "go" in exported.apply_chat_template([{"role": "user", "content": "red"}], tokenize=False).split()
+
+
 def trainer_for(bridge, **options):
     name = bridge.agent.model.name
     options = {"per_device_train_batch_size": 8, "num_generations": 4, "max_completion_length": 4} | options

@@ -146,23 +146,11 @@ class Request:
             config["agent"] = agent.settings | {"max_new_tokens": agent.token_limit(task)}
             others |= {"prompt_format": agent.chat.format, "model_revision": agent.model.revision}
             others |= {"has_token_limit": agent.has_token_limit, "taught": digests.of_text(repr(sorted(self.taught)))}
-            config["framing"] = self._framing()
+            config["framing"] = framing_of(task)
             hardware["automatic_dtype"] = agent.model.chose_its_dtype
             if agent.mode_for(task).most_decisions(task) > LONGEST_SHORT_REPLY:
                 hardware["kernel"] = agent.model.kernel
         return dict(plain(config | others))
-
-    def _framing(self) -> dict[str, Any]:
-        """What `agent.reply` and an export keep of the task. A WritingTask may build its own system message."""
-        task = self.task
-        if not isinstance(task, WritingTask):
-            return {"system_prompt": task.system_prompt}
-        env = task.make_env()
-        seen = [Game(task, each, env).episode.observation for each in starts(0, range(PROMPTS_TRIED), task=task)]
-        close_env(env)
-        conversations = [as_conversation(task.conversation(observation))[0] for observation in seen]
-        system_prompt = shared_system_prompt(conversations, task.system_prompt)
-        return {"system_prompt": system_prompt, "reply_tokens": task.reply_tokens, "stop": task.stop}
 
     @property
     def algorithm_settings(self) -> dict[str, Any]:
@@ -184,6 +172,18 @@ class Request:
                 if read_json(checkpoint / "state.json").get("weights_digest") == digest:
                     return True
         return False
+
+
+def framing_of(task: Task) -> dict[str, Any]:
+    """What `agent.reply` and an export keep of the task. A WritingTask may build its own system message."""
+    if not isinstance(task, WritingTask):
+        return {"system_prompt": task.system_prompt}
+    env = task.make_env()
+    seen = [Game(task, each, env).episode.observation for each in starts(0, range(PROMPTS_TRIED), task=task)]
+    close_env(env)
+    conversations = [as_conversation(task.conversation(observation))[0] for observation in seen]
+    system_prompt = shared_system_prompt(conversations, task.system_prompt)
+    return {"system_prompt": system_prompt, "reply_tokens": task.reply_tokens, "stop": task.stop}
 
 
 def _taught_in(weights: Path, model: Any) -> frozenset[str]:
