@@ -52,14 +52,17 @@ class Fingerprint:
             library_class = next(kind for kind in type(subject).__mro__ if not is_users(kind))
             self.add(f"the {name}'s class", [users_classes, library_class.__name__])
             self._add_class(type(subject), except_for=settings)
-        for setting, value in settings.items():
-            is_whole = _is_json(value) and not isinstance(value, dict)  # a dict may hold a counter beside a setting
-            self.add(f"{name}.{setting}", value, "setting" if is_whole else "value")
+        self.add_settings(name, settings)
         for attribute, value in vars(subject).items():
             is_cached = isinstance(getattr(type(subject), attribute, None), cached_property)
             is_internal = (attribute.startswith("_") and attribute not in self._words) or is_cached
             if attribute not in settings and not is_internal:
                 self.add(f"{name}.{attribute}", value)
+
+    def add_settings(self, name: str, settings: Mapping[str, Any]) -> None:
+        for setting, value in settings.items():
+            is_whole = _is_json(value) and not isinstance(value, dict)  # a dict may hold a counter beside a setting
+            self.add(f"{name}.{setting}", value, "setting" if is_whole else "value")
 
     def add(self, name: str, value: Any, kind: str = "value") -> None:
         if file := data_file(value):  # which counts by what it holds, so that it can be moved

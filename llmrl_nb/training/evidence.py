@@ -47,6 +47,8 @@ def _code_and_values(request: Request) -> Fingerprint:
     fingerprint = Fingerprint()
     fingerprint.add_subject("task", request.task, request.task.settings)
     fingerprint.add_subject("algorithm", request.algorithm, request.algorithm_settings)
+    for number, stage in enumerate(request.settings.get("curriculum", ()), start=1):
+        fingerprint.add_settings(f"stage {number}", stage)
     if request.own_code:
         fingerprint.add("the loop", list(request.own_code))
     spec = gymnasium.registry.get(request.task.env_id)

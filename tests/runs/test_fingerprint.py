@@ -335,3 +335,18 @@ def test_what_has_no_digest_is_no_obstacle(tiny):
         with socket.socket() as unconnected, warnings.catch_warnings(action="error", category=UserWarning):
             code["task"].connection, code["task"].compiled, code["task"].itself = unconnected, torch.abs, code
             assert train(tiny, code).finished
+
+
+def test_an_edit_to_the_reward_of_a_curriculums_stage_is_refused(tiny):
+    def train_with(bonus):
+        def easier(reply):
+            return bonus * len(reply)
+
+        rows = [{"prompt": f"with {a} {b}"} for a in range(2, 8) for b in range(2, 8)]
+        task = rl.PromptTask(rows, rewards=[lambda reply: 0], reply_tokens=2)
+        options = {"curriculum": [{"share": 0.5, "rewards": [easier]}], "eval_episodes": 2, "progress": False}
+        return rl.train(rl.Agent(tiny, "write"), task, rl.PPO(episodes=4), 2, run_dir="run", **options)
+
+    assert train_with(bonus=1).summary == train_with(bonus=1).summary
+    with pytest.raises(ValueError, match=r"bonus in stage 1\.rewards.* has changed"):
+        train_with(bonus=-1)
