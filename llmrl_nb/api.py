@@ -166,6 +166,7 @@ class RunWriter:
             self._writer = stack.enter_context(writing(self._request, self._callbacks))
             self.run = self._writer.run
             stack.enter_context(all_or_nothing(agent, unless=lambda: self.run.finished))
+            stack.push(self._finish)  # for a loop that is left with `break`
             self._stack = stack.pop_all()
         return self
 
@@ -182,8 +183,13 @@ class RunWriter:
             yield update
             if self._writer.training.update != update + 1:
                 raise RuntimeError("Call writer.record(episodes) once in each update.")
-        self._request.agent.model.expire()
-        self._writer.finish(self._writer.save_weights_alone)
+        self._finish()
+
+    def _finish(self, error_type: Any = None, *_: Any) -> None:
+        has_begun = hasattr(self._writer, "progress")
+        if has_begun and not (error_type or self.run.finished):
+            self._request.agent.model.expire()
+            self._writer.finish(self._writer.save_weights_alone)
 
     def record(self, episodes: Sequence[Episode] = (), **metrics: float) -> None:
         """Write the update's row: the usual figures of its `episodes`, and any numbers of your own."""

@@ -43,6 +43,18 @@ def test_your_own_loop_learns_and_its_folder_loads_as_any_other(tiny):
         train(rl.Agent(tiny), lambda agent, episodes: -reinforce_loss(agent, episodes))
 
 
+def test_a_loop_that_is_left_early_keeps_what_it_learned(tiny):
+    agent = rl.Agent(tiny)
+    with rl.RunWriter(agent, Lamp(), rl.REINFORCE(), 10, eval_episodes=4, progress=False) as writer:
+        for update in writer.updates():
+            disturb(agent)
+            writer.record()
+            if update == 2:
+                break
+    assert writer.run.summary["updates"] == 3
+    assert torch.equal(weights(writer.run.load_agent()), weights(agent))
+
+
 def test_a_recorded_reply_is_scored_under_another_agent_or_prompt(tiny):
     agent, other = rl.Agent(tiny, "direct"), disturb(rl.Agent(tiny, "direct"))
     turn = rl.play(agent, Lamp(), 1)[0].turns[0]
