@@ -19,6 +19,7 @@ from llmrl_nb.runs.run import Run
 
 BUDGETS = {"env_steps": "env_steps", "tokens": "tokens", "seconds": "train_seconds"}  # in metrics, and in a summary
 POINTS = 200  # at which a training curve is read
+NO_MERIT = ("invalid_rate", "overlong_prompts", "unscored", "tool_calls", "failed_tool_calls", "turns")  # in being high
 
 
 @dataclass(repr=False)
@@ -75,7 +76,8 @@ class Comparison:
     def verdict(self) -> str:
         scores = self._scores(lambda run: self._row(run.summary)["after"])
         paid_by = self._paid_by() if self.metric.endswith("_return") else None
-        return "\n".join(map(str, verdicts(scores, paid_by))) or "There is one arm, and nothing to compare it with."
+        all_verdicts = verdicts(scores, paid_by, lead="higher" if self.metric in NO_MERIT else "better")
+        return "\n".join(map(str, all_verdicts)) or "There is one arm, and nothing to compare it with."
 
     def verdict_at_equal(self, spent: str = "reply_tokens") -> str:
         """The verdict on `scores_at_equal`."""

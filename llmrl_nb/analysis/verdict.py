@@ -34,23 +34,24 @@ class Verdict:
     basis: str
     interval: tuple[float, float] = NO_INTERVAL
     p: float = math.nan  # corrected for the number of pairs
-    outcome: str = TOO_FEW  # or UNLIKE, "better" or "no clear difference"
+    outcome: str = TOO_FEW  # or UNLIKE, "better", "higher" or "no clear difference"
 
     def __str__(self) -> str:
         claim = f"{self.first} against {self.second}: {self.outcome}"
         if math.isnan(self.p):
             return f"{claim}. {WHY_UNTESTED[self.outcome]}"
         if self.p < LEVEL:
-            claim = f"{self.first} is better than {self.second}"
+            claim = f"{self.first} is {self.outcome} than {self.second}"
         low, high = self.interval
         spread = "the same in every seed" if math.isnan(low) else f"95% interval {low:.3g} to {high:.3g}"
         return f"{claim} ({self.difference:+.3g}, {spread}, p = {self.p:.2g}, {self.basis})."
 
 
-def verdicts(scores: Scores, paid_by: Mapping[str, object] | None = None) -> list[Verdict]:
+def verdicts(scores: Scores, paid_by: Mapping[str, object] | None = None, lead: str = "better") -> list[Verdict]:
     """Judge every pair of arms. If the scores are returns, `paid_by` has each arm's rewards, which must be the same.
 
     Holm's correction keeps the chance of any false "better" among equal arms to about 5% in all.
+    `lead` is the word for an arm whose scores are clearly higher.
     """
     all_verdicts = []
     for first, second in combinations(scores, 2):
@@ -64,7 +65,7 @@ def verdicts(scores: Scores, paid_by: Mapping[str, object] | None = None) -> lis
         highest_p = max(highest_p, verdict.p * (len(tested) - rank))
         verdict.p = min(highest_p, 1.0)
         if verdict.p < LEVEL:
-            verdict.outcome = "better"
+            verdict.outcome = lead
     return all_verdicts
 
 

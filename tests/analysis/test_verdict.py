@@ -110,6 +110,14 @@ def test_compare_groups_runs_by_their_settings_and_pairs_their_evaluation(study)
         rl.compare(study, metric="success")
 
 
+def test_more_invalid_replies_are_not_called_better(study):
+    for seed, path in enumerate(sorted(study.glob("*/main/summary.json"))):
+        summary = json.loads(path.read_text(encoding="utf-8"))
+        summary["after"]["invalid_rate"] = 0.5 + seed / 100 if "slow" in path.parts[-3] else 0.0
+        path.write_text(json.dumps(summary), encoding="utf-8")
+    assert "lr=0.0 is higher than" in rl.compare(study, metric="invalid_rate").verdict
+
+
 def test_seeds_with_one_score_give_no_interval_and_no_winner(study):
     for path in study.glob("*/main/summary.json"):
         summary = json.loads(path.read_text(encoding="utf-8"))
