@@ -134,7 +134,9 @@ class Settings(Needs):
         # A field's default in this class is the value that leaves it open.
         filled_in = {name: value for name, value in defaults.items() if getattr(self, name) == getattr(Settings, name)}
         with warnings.catch_warnings(action="ignore", category=IgnoredSetting):  # it was said of the original
-            return replace(self, **filled_in)
+            copy = replace(self, **filled_in)
+        vars(copy).update(vars(self) | vars(copy))  # with any attribute that was assigned, and is no field
+        return copy
 
     def _check_whole_groups(self) -> None:
         if self.episodes and self.episodes % self.group_size:

@@ -304,3 +304,19 @@ def test_a_weight_edited_through_data_gives_fresh_probabilities(tiny):
     for weight in agent.parameters():
         weight.data += 0.1
     assert not np.allclose(agent.action_probabilities(Lamp(), [0, 1]), before, atol=1e-3)
+
+
+def test_an_attribute_that_is_assigned_to_an_algorithm_is_the_one_that_trains(tiny):
+    scales_used = set()
+
+    class Scaled(rl.REINFORCE):
+        scale = 1.0
+
+        def credit(self, episodes):
+            scales_used.add(self.scale)
+            return [self.scale * turn.reward for episode in episodes for turn in episode.turns]
+
+    algorithm = Scaled(episodes=4)
+    algorithm.scale = 0.5
+    rl.train(rl.Agent(tiny), Lamp(), algorithm, updates=1, eval_episodes=2, progress=False)
+    assert scales_used == {0.5}
