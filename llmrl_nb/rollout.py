@@ -89,6 +89,11 @@ def evaluation_starts(task: Task, seed: int, numbers: Sequence[int], samples: in
 def play(agent: Player, task: Task, episodes: list[Episode], greedy: bool = False, envs: int = 512) -> list[Episode]:
     """Play every episode to its end, up to `envs` at a time."""
     games = [Game(task, episode) for episode in episodes[:envs]]
+    if len({id(getattr(game.env, "unwrapped", game.env)) for game in games}) < len(games):
+        raise ValueError(
+            f"{type(task).__name__} plays many games at once, and its make_env gave the same environment twice. "
+            "Have it make a new one in each call."
+        )
     waiting = episodes[envs:][::-1]
     while games:
         playing, games = games, []

@@ -103,3 +103,9 @@ def test_bad_modes(tiny):
         rl.evaluate(rl.Agent(tiny), Lamp(modes=("direct",)))
     with pytest.raises(ValueError, match="needs mode='choose'"):
         rl.Agent(tiny, "direct").action_probabilities(Lamp(), [0])
+
+
+def test_a_limit_that_is_given_to_reply_wins_over_the_agents(tiny):
+    agent = rl.Agent(tiny, "write", max_new_tokens=2)
+    agent.model.stop_tokens = []
+    assert [len(agent.reply("go", **limit).split()) for limit in ({"reply_tokens": 5}, {})] == [5, 2]

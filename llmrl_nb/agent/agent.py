@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -24,10 +25,11 @@ from llmrl_nb.model.scoring import Scores
 from llmrl_nb.seeds import derive
 from llmrl_nb.tasks.base import Task, WritingTask
 from llmrl_nb.tasks.conversations import as_messages, with_system_prompt
-from llmrl_nb.tasks.prompts.dialogue import MOST_TURNS, Dialogue, DialogueTask, is_call, opening
+from llmrl_nb.tasks.prompts.dialogue import Dialogue, DialogueTask, is_call, opening
 from llmrl_nb.tasks.prompts.tools import Tools
 
 MODE_CLASSES: dict[str, type[Mode]] = {"choose": Choose, "direct": Direct, "reason": Reason, "write": Write}
+MOST_TURNS_IN_A_REPLY = 16  # of `Agent.reply`, in case the model never stops calling tools
 LAYOUTS = ("chat", "transcript", "numbered")
 
 
@@ -214,9 +216,11 @@ class Agent:
         The `system_prompt`, `reply_tokens` and `stop` are those of the agent's last training, unless they are given.
         """
         check_count("seed", seed, least=0)
-        task, mode, offered = DialogueTask(**self.framing | framing), Write(self), Tools(tools)
+        agent = copy(self)
+        agent.has_token_limit &= "reply_tokens" not in framing
+        task, mode, offered = DialogueTask(**self.framing | framing), Write(agent), Tools(tools)
         first = opening(with_system_prompt(as_messages(prompt), task.system_prompt), offered.as_json())
-        dialogue = Dialogue(lambda _: first, offered, MOST_TURNS)
+        dialogue = Dialogue(lambda _: first, offered, MOST_TURNS_IN_A_REPLY)
         seen, _ = dialogue.reset()
         is_over = False
         while not is_over:
@@ -264,7 +268,10 @@ class Agent:
             )
 
     def warn_of_ignored_settings(self, task: Task) -> None:
-        for name, default in self.mode_for(task).ignores.items():
+        ignored = self.mode_for(task).ignores
+        if isinstance(task, WritingTask) and self.instruction:  # such a task writes its own prompt
+            ignored = ignored | {"instruction": self._filled_in(self.mode_for().instruction)}
+        for name, default in ignored.items():
             if getattr(self, name) != default:
                 where = f"in {self.mode} mode on {type(task).__name__}"
                 warnings.warn(f"The agent's {name} has no effect {where}. Leave it out.", stacklevel=3)

@@ -14,7 +14,7 @@ from llmrl_nb.episodes import Episode, Turn
 from llmrl_nb.rollout import Game, starts
 from llmrl_nb.seeds import derive
 from llmrl_nb.tasks import ChatTask, PromptTask
-from llmrl_nb.tasks.base import Task, WritingTask, check_is_task
+from llmrl_nb.tasks.base import Task, WritingTask, bare, check_is_task
 
 FEWEST_EPISODES, MOST_EPISODES, MOST_STEPS = 10, 1000, 20_000  # play goes on until a return differs, within these
 
@@ -67,7 +67,7 @@ def _check(task: Task, replies: Sequence[str], history: int) -> Iterator[Finding
             break
     seen = [turn.observation for episode in episodes[:FEWEST_EPISODES] for turn in episode.turns]
     if wrong := {n for o in seen for n in task.choices(o) if task.read(n, o) != task.action_of(n)} | _twins(task):
-        evidence = f"Written as a reply, {', '.join(map(repr, sorted(wrong)[:5]))} does not come back as that action."
+        evidence = f"Written as a reply, {', '.join(map(repr, sorted(wrong)[:5]))} may not come back as that action."
         yield Finding("an action name doesn't parse", evidence, "Make names differ by more than case or punctuation.")
     if not isinstance(text := task.describe(seen[0]), str):
         yield Finding("describe gives no text", f"It returned {text!r}.", "Return a string.")
@@ -104,7 +104,8 @@ def _more_episodes(task: Task, env: Any, replies: Sequence[str]) -> Iterator[Epi
 
 
 def _twins(task: Task) -> set[str]:
-    return {name for name in task.actions if task.actions.count(name) > 1}
+    bare_names = list(map(bare, task.actions))
+    return {name for name in task.actions if bare_names.count(bare(name)) > 1}
 
 
 def _play(game: Game, replies: Sequence[str]) -> list[Any]:

@@ -54,6 +54,8 @@ class DRRN(SmallLearner):
         return "length_cost", "clip", "entropy"
 
     def build(self, task: Task) -> nn.Module:
+        if not task.actions or type(task).choices is not Task.choices:
+            raise ValueError(f"DRRN needs the same actions in every turn, and {type(task).__name__} has not. Use PPO.")
         self.memory: deque[tuple[str, int, float, str, bool]] = deque(maxlen=500_000)
         return QNetwork()
 

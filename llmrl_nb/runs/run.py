@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,13 @@ import pandas as pd
 from llmrl_nb import digests
 from llmrl_nb.checks import check_name
 from llmrl_nb.episodes import Episode
+from llmrl_nb.rollout import Game
 from llmrl_nb.runs import migrate
 from llmrl_nb.runs.checkpoints import checkpoints_in, damage, update_of
-from llmrl_nb.runs.files import episode_from, read_json, read_lines
+from llmrl_nb.runs.files import episode_from, plain, read_json, read_lines
 from llmrl_nb.runs.migrate import FORMAT
-from llmrl_nb.tasks import TASKS, Task, make_task
+from llmrl_nb.tasks import TASKS, Task, WritingTask, make_task
+from llmrl_nb.tasks.base import close_env
 
 FINGERPRINT = "fingerprint.json"
 WITNESSES = "witnesses.jsonl"
@@ -124,6 +128,8 @@ class Run:
         task = self.load_task() if self._knows_task else None
         for episode in episodes:
             episode.task = task
+            if task and not (isinstance(task, WritingTask) or self.config["task_class"].startswith("llmrl_nb.")):
+                _restore_observations(episode, task)
         return episodes
 
     def load_task(self) -> Task:
@@ -224,6 +230,16 @@ class Run:
         changed = "".join(f", changed at update {change['update']}" for change in self.config.get("changes", ()))
         scores = "no scores" if None in (before, after) else f"mean return {before:.4g} before and {after:.4g} after"
         return f"{title}: {scores}, in {cost}{changed}"
+
+
+def _restore_observations(episode: Episode, task: Task) -> None:
+    """JSON has made lists of any arrays, which a task of the user's own may not take. A replay gives them back."""
+    with suppress(Exception):  # the task may have been edited since
+        game = Game(task, replace(episode))
+        for turn, replayed in zip(episode.turns, game.episode.turns, strict=True):
+            if plain(replayed.observation) == turn.observation:
+                turn.observation = replayed.observation
+        close_env(game.env)
 
 
 def load_run(path: str | Path, task: Task | None = None) -> Run:

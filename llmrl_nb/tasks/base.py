@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Self, cast
 
 import gymnasium
+import numpy as np
 from numpy.typing import NDArray
 
 from llmrl_nb.checks import FLAG_WORDS, as_flag, check_count, check_name, check_number
@@ -65,13 +66,21 @@ class Task:
                 f"{type(self).__name__} has no environment. Set its env_id, or write make_env(self, render_mode=None). "
                 "For a table of prompts and a reward function, use rl.PromptTask."
             )
-        return gymnasium.make(self.env_id, render_mode=render_mode, disable_env_checker=True)
+        limit = self.max_steps if self._sets_a_limit() else None
+        return gymnasium.make(self.env_id, limit, disable_env_checker=True, render_mode=render_mode)
 
     def describe(self, observation: Any) -> str:
         """The observation in words. Say what is so, never what to do."""
         raise NotImplementedError(f"{type(self).__name__} needs a describe(self, observation) method.")
 
     # Options.
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        """A subclass's __init__ may take arguments that are no options, and `with_options` must give them again."""
+        task = super().__new__(cls)
+        _, *names = inspect.signature(cls.__init__).parameters
+        vars(task)["_arguments"] = dict(zip(names, arguments, strict=False)) | keywords
+        return task
 
     def __init__(self, **options: Any) -> None:
         self._set_options(options)
@@ -126,7 +135,7 @@ class Task:
     def with_options(self, **options: Any) -> Self:
         """Another form of this task."""
         limit = {} if self._sets_a_limit() else {"max_steps": None}  # its environment may have another
-        return type(self)(**self.settings | limit | options)
+        return type(self)(**vars(self)["_arguments"] | self.settings | limit | options)
 
     # The agent calls these, to write a prompt and to read a reply.
 
@@ -155,7 +164,7 @@ class Task:
         return self.actions.index(name) if name in self.actions else name
 
     def name_of(self, action: Any) -> str:
-        return self.actions[action] if isinstance(action, int) and self.actions else str(action)
+        return self.actions[int(action)] if isinstance(action, int | np.integer) and self.actions else str(action)
 
     @property
     def usable_modes(self) -> Sequence[str]:
@@ -206,12 +215,17 @@ class Task:
         return asked
 
     def has_success_rate(self, episodes: Sequence[Episode]) -> bool:
-        """Unless the task defines success, only where returns are wins and losses, with no grades or costs a step."""
+        """Unless the task defines success, only where returns are wins and losses, not grades or sums of steps."""
         if type(self).success is not Task.success:
             return True
         returns = [episode.total_reward for episode in episodes]
         steps_cost = any(turn.reward < 0 for episode in episodes for turn in episode.turns[:-1])
-        return not steps_cost and all(each % 1 == 0 for each in returns) and max(returns, default=0) >= -1
+        is_paid_often = any(sum(turn.reward > 0 for turn in episode.turns) > 1 for episode in episodes)
+        return (
+            not (steps_cost or is_paid_often)
+            and all(each % 1 == 0 for each in returns)
+            and max(returns, default=0) >= -1
+        )
 
     def limits_of_return(self) -> tuple[float, float] | None:
         """The lowest and the highest return that an episode can have. An interval is cut off there."""
@@ -284,7 +298,7 @@ class Task:
         raise ValueError(f"{type(self).__name__} has no table of replies to fine-tune on. Use a warm_start.")
 
     def rule(self, observation: Any) -> Any:
-        """A simple policy on the observation alone, for a warm start, and as the expert of a task with no other."""
+        """A simple policy, for a warm start and as the default expert. It returns an action's index or name."""
         raise ValueError(f"A teacher needs a rule(self, observation) method to follow. Give {type(self).__name__} one.")
 
     def thought(self, observation: Any) -> str:
@@ -301,7 +315,7 @@ class WritingTask(Task):
 
     modes: Sequence[str] = ("direct", "reason")  # These two are alike here, and `write` always works.
     reply_tokens: int = 256  # The longest reply, unless the agent has a `max_new_tokens`.
-    stop: Sequence[str] = ()  # Text that ends a reply.
+    stop: Sequence[str] = ()  # Text that ends a reply, and stays in it.
 
     @property
     def usable_modes(self) -> Sequence[str]:
@@ -337,11 +351,14 @@ class WritingTask(Task):
 
 
 def _find(text: str, names: Sequence[str]) -> int | None:
-    return next((index for index, name in enumerate(names) if _bare(name) == _bare(text)), None)
+    if text.strip() in names:  # such as "+1", which is "-1" but for punctuation
+        return list(names).index(text.strip())
+    matches = [index for index, name in enumerate(names) if bare(name) == bare(text)]
+    return matches[0] if len(matches) == 1 else None
 
 
 @lru_cache(maxsize=4096)
-def _bare(text: str) -> str:
+def bare(text: str) -> str:
     """Without case, or the spaces and punctuation of any language around it."""
     marks = "".join(char for char in text if char.isspace() or unicodedata.category(char).startswith("P"))
     return " ".join(text.casefold().strip(string.punctuation + marks).split()) or text.strip()

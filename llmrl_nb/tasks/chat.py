@@ -54,7 +54,8 @@ class ChatTask(WritingTask):
         super().__setattr__(name, value)
 
     def _set_options(self, options: dict[str, Any]) -> None:
-        max_turns = options.get("max_turns", options.get("max_steps", self.max_turns))
+        present_limit = self.max_steps if self._sets_a_limit() else self.max_turns
+        max_turns = options.get("max_turns", options.get("max_steps", present_limit))
         super()._set_options(options | {"max_turns": max_turns, "max_steps": max_turns})
         check_count("reply_tokens", self.reply_tokens)
         if not callable(self.environment):
@@ -93,6 +94,10 @@ class Conversation(gymnasium.Env[Any, Any]):
 
     def __init__(self, env: Any) -> None:
         self.env = env
+
+    @property
+    def unwrapped(self) -> Any:
+        return self.env
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self.random_states = random.Random(seed).getstate(), np.random.RandomState(seed).get_state()

@@ -53,8 +53,11 @@ def as_conversation(given: Any) -> tuple[list[Message], str]:
 
 
 def with_system_prompt(messages: list[Message], system_prompt: str) -> list[Message]:
-    needs_it = system_prompt and messages[0]["role"] != "system"
-    return [{"role": "system", "content": system_prompt}, *messages] if needs_it else list(messages)
+    """Unless they have one of their own, which is not empty."""
+    first, *rest = messages
+    if not system_prompt or (first["role"] == "system" and first["content"]):
+        return list(messages)
+    return [{"role": "system", "content": system_prompt}, *(rest if first["role"] == "system" else messages)]
 
 
 def shared_system_prompt(conversations: Sequence[list[Message]], otherwise: str) -> str:

@@ -43,6 +43,7 @@ class Table:
     name: str
     unit: str = "row"
     delimiter: str | None = None
+    is_arrow: bool = False  # as a Parquet file and a datasets.Dataset are
     rows: list[Row] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)  # where each row is in its source, counted as an editor would
     repeated_headers: list[int] = field(default_factory=list)  # where they were, since they are no rows
@@ -80,7 +81,7 @@ def read_table(
         raise FileNotFoundError(f"There is no file {path.absolute()}. Give one that ends in {', '.join(SUFFIXES)}.")
     check_name(f"kind of file for {path.name}", suffix, SUFFIXES)
     if suffix == ".parquet":
-        return _from_value(name, _parquet(path), header)
+        return _from_rows(Table(name, is_arrow=True), enumerate(_parquet(path), start=1), header)
     if suffix == ".xlsx":
         from llmrl_nb.tasks.excel import read_sheet
 
@@ -104,7 +105,7 @@ def _from_value(name: str, source: Any, header: Header) -> Table:
     if isinstance(source, Mapping):
         source = _table_within(name, source, header)
     if hasattr(source, "column_names"):  # a datasets.Dataset
-        source = source.to_list()
+        return _from_rows(Table(name, is_arrow=True), enumerate(source.to_list(), start=1), header)
     if hasattr(source, "notna"):  # a DataFrame, whose missing cells become None
         records = source.astype(object).where(source.notna(), None).to_dict("records")
         source = [
@@ -121,7 +122,8 @@ def _table_within(name: str, whole: Mapping[str, Any], header: Header) -> Any:
 
     lists = [part for part in whole.values() if isinstance(part, list) and part and isinstance(part[0], dict)]
     tables = [rows for rows in lists if header.fits(rows[0])]
-    if len(tables) == 1:
+    are_columns = len(whole) > 1 and header.fits(whole) and all(isinstance(part, list) for part in whole.values())
+    if len(tables) == 1 and not are_columns:
         return tables[0]
     if not header.fits(whole):
         raise ValueError(

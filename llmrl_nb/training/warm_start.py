@@ -28,6 +28,8 @@ class Teacher:
         if not actions:  # there is nothing to draw from, so the rule is all that can be shown
             return {task.rule(observation): 1.0}
         best = task.rule(observation) if self.skill else None
+        if isinstance(best, str):
+            best = task.action_of(best)
         by_chance = (1 - self.skill) / len(actions)
         return {action: by_chance + (self.skill if action == best else 0) for action in actions}
 

@@ -141,3 +141,12 @@ def test_a_small_learner_takes_a_curriculum_and_is_validated(kind):
     assert run.metrics["validation_success"].notna().tolist() == [False, False, True, True]
     with pytest.raises(ValueError, match="final weights alone"):
         run.load_agent(checkpoint="best")
+
+
+def test_drrn_refuses_actions_that_change_from_turn_to_turn():
+    class Narrowing(Lamp):
+        def choices(self, observation):
+            return self.actions[observation:]
+
+    with pytest.raises(ValueError, match="same actions in every turn"):
+        DRRN().start(Narrowing(), seed=0)

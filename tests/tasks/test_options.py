@@ -4,7 +4,7 @@ import json
 from functools import partial
 
 import pytest
-from helpers import Guessing
+from helpers import Guessing, Lamp
 
 import llmrl_nb as rl
 from llmrl_nb.evaluation.playing import baseline_returns
@@ -96,3 +96,19 @@ def test_a_subclass_of_babyai_keeps_its_own_options():
 
 def test_the_optimum_of_a_shortened_cartpole_is_its_limit():
     assert baseline_returns(rl.make_task("cartpole", max_steps=30), episodes=2, seed=0)["optimum"] == 30
+
+
+def test_another_form_of_a_task_keeps_the_arguments_that_are_no_options():
+    class Prize(Lamp):
+        def __init__(self, prize=1.0, **options):
+            super().__init__(**options)
+            self.prize = prize
+
+    assert Prize(50).with_options(delay=1).prize == Prize(prize=50).with_options(delay=1).prize == 50
+
+
+def test_a_subclass_of_a_chat_task_may_set_either_name_of_its_limit():
+    class Short(rl.ChatTask):
+        max_steps = 2
+
+    assert Short(Guessing).max_turns == 2

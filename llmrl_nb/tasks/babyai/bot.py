@@ -14,7 +14,7 @@ class Bot:
         self.following: dict[int, tuple[Episode, Planner, int]] = {}  # by id: the planner, and the turns it has seen
 
     def act(self, task: Task, episodes: Sequence[Episode], greedy: bool = False) -> list[Turn]:
-        if task.name != "babyai":
+        if not isinstance(task.experts().get("bot"), Bot):
             raise ValueError(f"The bot plays BabyAI alone, not {type(task).__name__}.")
         known, self.following, turns = self.following, {}, []
         for episode in episodes:

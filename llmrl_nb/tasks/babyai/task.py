@@ -163,7 +163,7 @@ class BabyAI(Task):
             return {}
         figures: dict[str, Any] = {"returns": [round(episode.total_reward, 4) for episode in episodes]}
         for index, kind in enumerate(kinds):
-            of_this_kind = [episode for episode in episodes if episode.number % len(kinds) == index]
+            of_this_kind = [episode for episode in episodes if episode.group % len(kinds) == index]
             if of_this_kind:
                 figures[f"{kind}_success"] = fmean(episode.success for episode in of_this_kind)
                 figures[f"{kind}_return"] = fmean(episode.total_reward for episode in of_this_kind)

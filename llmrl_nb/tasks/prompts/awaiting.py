@@ -2,23 +2,44 @@
 
 import asyncio
 import inspect
+import os
+from concurrent.futures import wait
+from contextlib import suppress
+from functools import cache
 from threading import Thread
 from typing import Any
 
 
 def awaited(result: Any) -> Any:
-    """An async function's result. It gets a thread of its own, since a notebook's is already running a loop."""
+    """An async function's result. It runs in another thread, since a notebook's own is already running a loop."""
     if not inspect.iscoroutine(result):
         return result
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(result)
-    thread = Thread(target=loop.run_until_complete, args=[asyncio.wait([task])], daemon=True)
+    loop = _loop_of(os.getpid())
     try:
-        thread.start()
-        while thread.is_alive():
-            thread.join(0.1)  # on Windows, a wait with no limit does not hear Ctrl-C
-    except KeyboardInterrupt:
-        loop.call_soon_threadsafe(task.cancel)
+        future = asyncio.run_coroutine_threadsafe(result, loop)
+        while not future.done():
+            wait([future], timeout=0.1)  # on Windows, a wait with no limit does not hear Ctrl-C
+    except KeyboardInterrupt:  # which may come before there is a future to cancel
+        loop.call_soon_threadsafe(_cancel, result)
         raise
-    loop.close()
-    return task.result()
+    return future.result()
+
+
+def _cancel(coroutine: object) -> None:
+    for task in asyncio.all_tasks():
+        if task.get_coro() is coroutine:
+            task.cancel()
+
+
+@cache
+def _loop_of(process_id: int) -> asyncio.AbstractEventLoop:
+    """All calls share one loop, since a client or a semaphore works only in the loop that first used it."""
+    loop = asyncio.new_event_loop()
+
+    def keep_running() -> None:
+        while True:
+            with suppress(KeyboardInterrupt, SystemExit):  # raised by a function, whose caller still gets it
+                loop.run_forever()
+
+    Thread(target=keep_running, daemon=True).start()
+    return loop

@@ -15,7 +15,6 @@ from llmrl_nb.tasks.conversations import as_messages, call_id
 from llmrl_nb.tasks.prompts.tools import Result, Tools
 
 MOST_CALLS = 8  # in one reply
-MOST_TURNS = 4  # unless a task says otherwise
 MALFORMED = Result("Error: ValueError: the call is malformed. Write it in the form that you were shown.", failed=True)
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
 from itertools import chain
@@ -23,7 +23,7 @@ from llmrl_nb.tasks.tables import column_key
 
 TRL_EXTRAS = ("completions", "prompts", "completion_ids", "trainer_state", "log_extra", "log_metric")
 VERIFIERS_EXTRAS = ("prompt", "info", "state")
-WRONG_TYPE = (AttributeError, IndexError, TypeError)  # what code for messages raises on text, or the reverse
+WRONG_TYPE = (AttributeError, TypeError)  # what code for messages raises on text, or the reverse
 WAY_ON = "Mend the function, and repeat the call with accept_changes=True to carry on from the last update."
 # The package's own columns of metrics and keys of summaries, which no reward function's name may take.
 PACKAGES_NAME = re.compile(
@@ -69,6 +69,11 @@ class Attempt:
             return deepcopy(self.prompts.asked(self.index)), Completion(deepcopy(written))
         cell = self.prompts.cells[self.index]
         return cell if isinstance(cell, str) else self.prompts.texts[self.index], written[-1]["content"]
+
+    def padded(self) -> "Attempt":
+        """The same, with a reply that is not empty."""
+        *earlier, last = self.written
+        return replace(self, written=[*earlier, {"role": last["role"], "content": self.reply or " "}], notes={})
 
     def __str__(self) -> str:
         return f"{self.prompts.table.where(self.index)}, for the reply {self.reply!r:.300}"
@@ -131,7 +136,7 @@ class Reward:
             not_offered.add("prompt")  # TRL passes that as `prompts`
         return asked + [str(column) for key, column in prompts.columns.items() if key not in not_offered]
 
-    def _in_its_form(self, call: Callable[[bool], Any], attempts: Sequence[Attempt]) -> Any:
+    def _in_its_form(self, call: Callable[[Sequence[Attempt], bool], Any], attempts: Sequence[Attempt]) -> Any:
         """A completion is messages or text, as the function's type hint says, or else as the prompt is.
 
         A function that fails on that type is given the other, since it may have been written for another table.
@@ -140,21 +145,26 @@ class Reward:
         names_messages = re.search("dict|message" if self.is_batched else "list|message", hint, re.IGNORECASE)
         as_chat = bool(names_messages) or (any(each.is_chat for each in attempts) and not re.search(r"\bstr\b", hint))
         try:
-            return call(as_chat)
+            try:
+                return call(attempts, as_chat)
+            except IndexError:  # an empty text causes that in either kind of function, so see what a longer one does
+                call([each.padded() for each in attempts], as_chat)
+                raise
         except WRONG_TYPE:
             with suppress(*WRONG_TYPE):
-                return call(not as_chat)
+                return call(attempts, not as_chat)
             raise
 
     def _of_one(self, attempt: Attempt) -> Any:
         try:
             if self.reply_name == "completion":
-                return self._in_its_form(partial(self._call_with_one, attempt), [attempt])
-            return self._call_with_one(attempt, as_chat=False)
+                return self._in_its_form(self._call_with_one, [attempt])
+            return self._call_with_one([attempt], as_chat=False)
         except Exception as error:
             raise RuntimeError(f"The reward function {self.name} raised {error!r} on {attempt}. {WAY_ON}") from error
 
-    def _call_with_one(self, attempt: Attempt, as_chat: bool) -> Any:
+    def _call_with_one(self, attempts: Sequence[Attempt], as_chat: bool) -> Any:
+        (attempt,) = attempts
         arguments = {name: attempt.column(name) for name in self._column_names(attempt.prompts)}
         prompt, reply = attempt.exchange(as_chat)
         if "conversation" in self.parameters:
@@ -172,7 +182,7 @@ class Reward:
 
     def _of_all(self, attempts: Sequence[Attempt], progress: Progress) -> Sequence[Any]:
         try:
-            scores = self._in_its_form(partial(self._call_as_trl_does, attempts, progress), attempts)
+            scores = self._in_its_form(partial(self._call_as_trl_does, progress), attempts)
         except Exception as error:
             culprit = next((each for each in attempts if self._raises_on(each, progress)), None)
             where = culprit or f"a batch that begins with {attempts[0]}"
@@ -187,12 +197,12 @@ class Reward:
 
     def _raises_on(self, attempt: Attempt, progress: Progress) -> bool:
         try:
-            self._in_its_form(partial(self._call_as_trl_does, [attempt], progress), [attempt])
+            self._in_its_form(partial(self._call_as_trl_does, progress), [attempt])
         except Exception:
             return True
         return False
 
-    def _call_as_trl_does(self, attempts: Sequence[Attempt], progress: Progress, as_chat: bool) -> Any:
+    def _call_as_trl_does(self, progress: Progress, attempts: Sequence[Attempt], as_chat: bool) -> Any:
         from transformers import TrainerState
 
         def log_extra(name: str, values: Sequence[Any]) -> None:

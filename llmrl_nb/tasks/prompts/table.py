@@ -16,7 +16,7 @@ from llmrl_nb.tasks.tables import column_key, read_table
 # Of each kind, the first that a table has is used.
 CHAT_COLUMNS = ("messages", "conversations")  # OpenAI's and ShareGPT's. A conversation there comes before any prompt
 PROMPT_COLUMNS = ("prompt", "messages", "question", "conversations", "instruction")
-REPLY_COLUMNS = ("reply", "completion", "response", "answer", "output")
+REPLY_COLUMNS = ("reply", "completion", "response", "output", "answer")
 WANTED = "a `prompt` column"
 LONGEST_PROMPT = 1_000_000  # characters
 # How a list of messages begins, if a cell holds it as text. Under `messages`, any list of lists or dicts is one.
@@ -80,12 +80,20 @@ class Prompts:
         """From the first of these columns that the table has."""
         return row.get(self._first_column(keys))
 
+    def _as_saved(self, cell: Any) -> Any:
+        """Arrow gives each dict the keys of the others in its column, so a call would gain other tools' arguments."""
+        if self.table.is_arrow and isinstance(cell, list):
+            return list(map(self._as_saved, cell))
+        if self.table.is_arrow and isinstance(cell, dict):
+            return {key: self._as_saved(item) for key, item in cell.items() if item is not None}
+        return cell
+
     def _read(self, index: int, row: dict[str, Any]) -> None:
         chat = row.get(self._chat_column)
         is_nested = isinstance(chat, list | tuple) and chat and isinstance(chat[0], dict | list | tuple)
         is_chat = NESTED_LIST.match(chat) if isinstance(chat, str) else is_nested
         column = self._chat_column if is_chat else self.prompt_column
-        cell = row.get(column) or ""
+        cell = self._as_saved(row.get(column)) or ""
         if self._is_alpaca and cell and (details := cell_text(self._cell(row, "input", "context")).strip()):
             cell = f"{cell}\n\n{details}"
         messages = None if isinstance(cell, str) else as_messages(cell)
@@ -103,9 +111,16 @@ class Prompts:
             raise ValueError(f"the {column} is missing")
         may_lack_answer = index in self._references or (self._reply_column and not self._has_answers)
         if may_lack_answer and (reference := self._reference(index)):
-            row.setdefault(self.columns.setdefault("answer", "answer"), text_of(reference[-1]))
+            row.setdefault(self.columns.setdefault("answer", "answer"), self._as_a_reply(index, reference[-1]))
         if "tools" in self.columns or "functions" in self.columns:
-            self._read_tools(index, self._cell(row, "tools", "functions"))
+            self._read_tools(index, self._as_saved(self._cell(row, "tools", "functions")))
+
+    def _as_a_reply(self, index: int, reference: Message) -> str:
+        """What a reward function would get for it, which holds neither a thought nor the prefill."""
+        text, last_asked = text_of(reference), self.asked(index)[-1]
+        prefill = last_asked["content"] if last_asked["role"] == "assistant" else ""
+        reply = text.removeprefix(prefill).rpartition("</think>")[2]
+        return text if reply == text else reply.lstrip()
 
     def _conversation(self, index: int, messages: list[Message], column: Any) -> list[Message]:
         """A closing reply of the assistant's is the reference, together with any tool use that led to it."""
@@ -149,7 +164,7 @@ class Prompts:
         """A cell as the messages of a reply. In the prompt's own column, that is the close of its conversation."""
         if column is not None and column in (self._chat_column, self.prompt_column):
             return self._references.get(index, [])
-        reply = self.table.rows[index].get(column)
+        reply = self._as_saved(self.table.rows[index].get(column))
         reply = _parsed(reply) if isinstance(reply, str) and LIST_OF_MESSAGES.match(reply) else reply
         first = reply[0] if isinstance(reply, list) and reply else reply
         if isinstance(first, dict) and (("from" in first and "value" in first) or first.get("role") == "assistant"):
@@ -173,6 +188,8 @@ class Prompts:
                 f"{self.table.where(index)} has no reply to learn from. Give each example a `reply` of at most "
                 f"{LONGEST_PROMPT:,} characters, or `messages` that end with the assistant's."
             )
+        if not (self._is_alpaca or self._chat_column or index in self._references):  # a prompt is only context
+            messages = [{"weight": 0} | each if each["role"] == "assistant" else each for each in messages]
         if messages[-1]["role"] == "assistant":
             messages[-1] = messages[-1] | {"weight": 0}
             reference = [

@@ -14,7 +14,7 @@ from llmrl_nb.episodes import Episode
 from llmrl_nb.messages import Message, text_of
 from llmrl_nb.tasks.conversations import as_messages, with_system_prompt
 from llmrl_nb.tasks.held_out import HeldOutTask, shuffled
-from llmrl_nb.tasks.prompts.dialogue import MOST_TURNS, Dialogue, DialogueTask, Recording, is_call, opening
+from llmrl_nb.tasks.prompts.dialogue import Dialogue, DialogueTask, Recording, is_call, opening
 from llmrl_nb.tasks.prompts.rewards import Attempt, Reward, weighted_rewards
 from llmrl_nb.tasks.prompts.splits import Split, split_up
 from llmrl_nb.tasks.prompts.table import Prompts
@@ -54,9 +54,9 @@ class PromptTask(HeldOutTask, DialogueTask):
     rewards: Any = ()  # A reward function, or a list of them.
     weights: Sequence[float] | None = None  # A weight for each reward. `None` is 1 each.
     tools: Any = ()  # Functions that the model may call.
-    max_turns: int = MOST_TURNS  # The most replies in an episode with tools.
+    max_turns: int = 4  # The most replies in an episode with tools.
     demonstration: str | None = None  # The column of a good reply, imitated where all of a group's tries fail.
-    _updates = (0, 0)  # how many are done, and how many there will be
+    _updates = (0, 1)  # how many are done, and how many there will be
     _recording: Recording | None = None
 
     def __init__(
