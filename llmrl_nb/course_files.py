@@ -1,6 +1,9 @@
 """Finding the notebooks and data."""
 
+import os
 from pathlib import Path
+
+SWEPT_FOLDER = "LLMRL_NB_SWEPT_FOLDER"  # an environment variable, by which a sweep tells a kernel its notebook's folder
 
 
 def shipped() -> Path:
@@ -9,9 +12,13 @@ def shipped() -> Path:
     return package / "_course" if (package / "_course").is_dir() else package.parent
 
 
-def home() -> Path:
-    """The course in use: the copy that the working directory is in, if any, or else the one that is shipped."""
-    here = Path.cwd()
+def home(*near: Path) -> Path:
+    """The course in use: the copy that the working directory is in, if any, or else the one that is shipped.
+
+    A sweep that is run from outside a copy uses the one that it is `near`.
+    """
+    places = Path(), *near, Path(os.environ.get(SWEPT_FOLDER, "."))
+    folders = [folder for place in map(Path.resolve, places) for folder in (place, *place.parents)]
     first_profile = min(shipped().glob("data/profiles/*.yaml")).relative_to(shipped())  # which every copy has
-    copies = (folder for folder in (here, *here.parents) if (folder / first_profile).is_file())
+    copies = (folder for folder in folders if (folder / first_profile).is_file())
     return next(copies, shipped())

@@ -13,6 +13,8 @@ def choose(notebook: str, settings: dict[str, Any], namespace: dict[str, Any]) -
     folder, last_settings = last_used.get(notebook, (None, None))
     if not (folder and folder.is_dir()):
         _mention_unfinished_run(notebook)
+        if settings.get("train.extend"):
+            print("This kernel has trained nothing to extend, so training starts anew. To extend a run, set run_dir.")
         folder = automatic_folder(notebook)
     was_stopped = settings == last_settings and unfinished_in(folder)
     goes_on = settings.get("train.extend") or settings.get("train.accept_changes")

@@ -24,9 +24,9 @@ def letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower()))
 
 
-def find_profiles(name: str, beside: Path = Path()) -> Path:
+def find_profiles(name: str, *beside: Path) -> Path:
     """The course's file of that name, or else the user's own, which is looked for as a module would be."""
-    for folder in (home() / "data/profiles", beside, Path(), *map(Path, sys.path)):
+    for folder in (home(*beside) / "data/profiles", *beside, *map(Path, sys.path), Path()):
         for path in (folder / f"{name}.yaml", folder / name):
             if path.is_file():
                 return path

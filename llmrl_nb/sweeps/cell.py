@@ -64,12 +64,14 @@ class Cell:
         saved = _flat(record["notebook"], record["parameters"], inputs["settings"])
         asked = _flat(self.notebook.name, self.parameters, settings)
         ignored = NO_CHANGE if folder == self.folder else (*NO_CHANGE, "seed")
-        changed = [name for name in saved | asked if name not in ignored and saved.get(name) != asked.get(name)]
+        unset = {name: "unset" if "." in name else None for name in saved | asked}  # `max_kl: null` is no default
+        saved, asked = unset | saved, unset | asked
+        changed = [name for name in saved if name not in ignored and saved[name] != asked[name]]
         digests = sorted(self.inputs.keys() & inputs.keys() - {"settings"})
         files = [name for name in digests if inputs[name] != self.inputs[name]]
         files += Run(main).files_changed() if holds_run(main) else []
 
-        changes = [f"{name} was {saved.get(name)!r:.200} and is now {asked.get(name)!r:.200}" for name in changed]
+        changes = [f"{name} was {saved[name]!r:.200} and is now {asked[name]!r:.200}" for name in changed]
         changes += [f"{name} has changed" for name in files]
         only_extends = EXTEND in self.permits and UPDATES.issuperset(changed + files)
         if changes and not (only_extends or ACCEPT_CHANGES in self.permits):

@@ -11,6 +11,7 @@ from typing import Any
 import papermill
 import psutil
 
+from llmrl_nb.course_files import SWEPT_FOLDER
 from llmrl_nb.runs.files import read_json
 from llmrl_nb.runs.folder import holds_run
 from llmrl_nb.runs.run import Run
@@ -50,6 +51,7 @@ def main(notebook: str, folder: str, sweep_pid: str) -> None:
     # The kernel finds the modules and the profile file beside its notebook, as it does in Jupyter.
     folders = [str(Path(notebook).parent), os.environ.get("PYTHONPATH", "")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    os.environ[SWEPT_FOLDER] = str(Path(notebook).parent)
     # papermill reads braces in a path as a template.
     source, output = (
         str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, Path(folder, "notebook.ipynb"))

@@ -85,8 +85,9 @@ def _find_notebook(name: str | None, file: Path) -> Path:
     for path in (file.parent / name, file.parent / f"{name}.ipynb", Path(name)):
         if path.is_file():
             return path.resolve()
-    course = {path.stem: path for path in sorted(home().glob("notebooks/*.ipynb"))}
-    check_name("notebook", Path(name).stem, course)
+    course = {path.stem: path for path in sorted(home(file.parent).glob("notebooks/*.ipynb"))}
+    is_courses = Path(name).parent.name in ("", "notebooks")  # a missing file of the user's own has no stand-in
+    check_name("notebook", Path(name).stem if is_courses else name, course)
     return course[Path(name).stem]
 
 

@@ -1,10 +1,12 @@
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import nbformat
 import psutil
@@ -182,8 +184,8 @@ def as_if_finished(cell, **record):
     ("old", "new", "message"),
     [
         ("episodes: 32", "episodes: 16", "algorithm.episodes was 32 and is now 16"),
-        ("train.updates: 14", "", "train.updates was 14 and is now None"),
-        ("all:", "all:\n  algorithm.kl: 0.1", "algorithm.kl was None and is now 0.1"),
+        ("train.updates: 14", "", "train.updates was 14 and is now 'unset'"),
+        ("all:", "all:\n  algorithm.kl: 0.1", "algorithm.kl was 'unset' and is now 0.1"),
         ("name: grpo", "name: dapo", "algorithm.name was 'grpo' and is now 'dapo'"),
     ],
 )
@@ -280,3 +282,48 @@ def test_killing_a_sweep_outright_kills_its_kernel(toy):
     assert len(family) >= 2
     _, survivors = psutil.wait_procs(family, timeout=10)
     assert [process for process in survivors if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_a_setting_that_is_added_as_null_is_a_change():
+    as_if_finished(plan("notebook: 01_cartpole\nparameters: {model: null}").cells[0])
+    assert plan("notebook: 01_cartpole").cells[0].finished()
+    with pytest.raises(SweepChanged, match=r"agent.lora_layers was 'unset' and is now None"):
+        plan("notebook: 01_cartpole\nparameters: {agent.lora_layers: null}").cells[0].finished()
+
+
+def test_a_missing_notebook_of_ones_own_is_not_replaced_by_the_courses():
+    with pytest.raises(ValueError, match="Unknown notebook 'mine/02_blackjack"):
+        plan("notebook: mine/02_blackjack.ipynb")
+
+
+def test_a_sweep_in_a_copy_uses_that_copy_from_any_folder(monkeypatch):
+    main(["init", "copy"])
+    profile, sweep = Path("copy/data/profiles/02_blackjack.yaml").resolve(), Path("copy/mine.yaml")
+    profile.write_text("all: {task.name: blackjack, algorithm.name: ppo}\nlaptop: {train.updates: 7}", encoding="utf-8")
+    sweep.write_text("notebook: 02_blackjack", encoding="utf-8")
+    (cell,) = read_plan(sweep, Path("out")).cells
+    assert cell.inputs["settings"]["train.updates"] == 7
+    assert profile_in_kernel(monkeypatch, cell.notebook, "02_blackjack") == profile
+
+
+def test_a_kernel_takes_the_profiles_beside_its_notebook(monkeypatch):
+    for folder in (Path(), Path("study")):
+        folder.mkdir(exist_ok=True)
+        (folder / "mine.yaml").touch()
+    assert profile_in_kernel(monkeypatch, Path("study/a.ipynb").resolve(), "mine") == Path("study/mine.yaml").resolve()
+
+
+def profile_in_kernel(monkeypatch, notebook, name):
+    """The file that a process finds, in the environment that a sweep gives its kernel."""
+    code = f"from llmrl_nb.settings.profiles import find_profiles; print(find_profiles({name!r}).resolve())"
+    found = []
+
+    def in_place_of_papermill(*_, **__):
+        found.append(subprocess.check_output([sys.executable, "-P", "-c", code], env=os.environ, encoding="utf-8"))
+
+    monkeypatch.setattr(execute.papermill, "execute_notebook", in_place_of_papermill)
+    monkeypatch.setattr(execute, "die_with", lambda _: None)
+    monkeypatch.setattr(execute, "parameters_for", lambda _: {})
+    with patch.dict(os.environ):
+        execute.main(str(notebook), "out", "0")
+    return Path(found[0].strip())
