@@ -83,7 +83,7 @@ def train(
             "eval_episodes": eval_episodes,
             "eval_greedy": eval_greedy,
             "eval_samples": eval_samples,
-            "curriculum": curriculum or [],
+            "curriculum": list(curriculum or ()),
             "warm_start": warm_start,
             "teacher_skill": teacher_skill,
             "afterthought": afterthought,
@@ -127,9 +127,9 @@ def train_small(
 class RunWriter:
     """Gives a training loop of your own a run folder, which plots, compares and loads as those of `rl.train` do.
 
-        with rl.RunWriter(agent, task, rl.REINFORCE(), updates=20, code=[my_loss]) as writer:
+        with rl.RunWriter(agent, task, rl.REINFORCE(), updates=20, seed=seed, code=[my_loss]) as writer:
             for update in writer.updates():
-                episodes = rl.play(agent, task, 32, first=32 * update)
+                episodes = rl.play(agent, task, 32, seed, first=32 * update)
                 ...  # move the agent's weights
                 writer.record(episodes, loss=loss.item())
 

@@ -26,6 +26,11 @@ from llmrl_nb.seeds import derive
 from llmrl_nb.tasks.base import Task, close_env
 from llmrl_nb.training.request import framing_of
 
+STARTS_AFRESH = (
+    "TRL starts from the base model, and this agent keeps its own weights. To train on from those, export them, and "
+    "give the bridge an agent of that export."
+)
+
 
 class TRLBridge:
     """Hands a task to TRL's GRPOTrainer, and brings the result back.
@@ -33,7 +38,7 @@ class TRLBridge:
     `dataset`, `reward`, `rollout_func` and `peft_config` are arguments for GRPOTrainer.
 
     The prompts and the adapter's shape are `agent`'s own, so `load` can give it the adapter that TRL saved.
-    TRL starts from the base model. To train on from what an agent has learned, export it, and make an agent of that.
+    TRL starts from the base model, so if `agent` has been trained, a new one takes its place.
 
     With `rollout_func`, TRL only samples tokens, and the episodes are this package's own. An episode's reward is its
     return with shaping, less any penalties, and all its tokens get one advantage. TRL trains one sequence for each
@@ -58,6 +63,10 @@ class TRLBridge:
         self.mode: Any = agent.mode_for(task)
         if not self.mode.writes:
             raise ValueError("TRL trains written replies. Give an agent with mode='write', 'direct' or 'reason'.")
+        if agent.model.weights_digest() != agent.model.fresh_digest:
+            warnings.warn(STARTS_AFRESH, stacklevel=2)
+            agent = copy(agent)  # so that `load` does not overwrite what this one has learned
+            agent.start_afresh()
         self.agent, self.task, self.seed = agent, task, seed
         env = task.make_env()
         fresh = [Game(task, episode, env).episode for episode in starts(seed, range(episodes), task=task)]

@@ -4,8 +4,8 @@ import random
 
 import pytest
 import torch
-from helpers import LampEnv, build_model
-from peft import LoraConfig, get_peft_model
+from helpers import LampEnv, build_model, disturb
+from peft import IA3Config, LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from llmrl_nb.llamagym import Agent
@@ -138,3 +138,43 @@ def test_calls_out_of_order(tiny):
         build(tiny.name, Agent)
     with pytest.raises(TypeError, match="plain transformers or peft"):
         LampAgent(torch.nn.Linear(1, 1), agent.tokenizer, "cpu")
+
+
+def test_an_update_is_not_held_back_for_what_earlier_ones_moved(tiny):
+    agent = build(tiny.name, batch_size=8, learning_rate=0)
+    for observation in [0, 1] * 4:
+        agent.act(observation)
+        agent.assign_reward(observation)
+    disturb(agent._policy, 0.5)
+    assert agent.terminate_episode()["update_kept"] == 1
+
+
+def test_an_edited_temperature_is_also_the_one_that_is_trained(tiny):
+    agent = build(tiny.name, batch_size=8, learning_rate=0)
+    agent.generate_config_dict["temperature"] = 0.3
+    assert loop(agent, range(8))[1]["approx_kl"] < 1e-8
+
+
+def test_a_reply_with_the_adapter_off_is_the_base_models(tiny):
+    agent = build(tiny.name, generate={"max_new_tokens": 6})
+    agent.greedy = True
+    messages = [{"role": "user", "content": "red"}]
+    base = agent.llm(messages)
+    disturb(agent._policy, 0.5)
+    trained = agent.llm(messages)
+    with agent.model.disable_adapter():
+        assert agent.llm(messages) == base != trained
+    assert agent.llm(messages) == trained
+
+
+@pytest.mark.parametrize("adapter", [LoraConfig(modules_to_save=["lm_head"]), IA3Config()])
+def test_other_kinds_of_adapter_are_saved_and_loaded(tiny, adapter):
+    def make():
+        model = get_peft_model(AutoModelForCausalLM.from_pretrained(tiny.name), adapter)
+        return LampAgent(model, AutoTokenizer.from_pretrained(tiny.name), "cpu")
+
+    saved, loaded = make(), make()
+    disturb(saved._policy)
+    saved.save("agent")
+    loaded.load("agent")
+    assert torch.equal(flat(saved), flat(loaded))

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 import templated
-from helpers import Guessing, Lamp, free_port
+from helpers import Guessing, Lamp, disturb, free_port
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer
 
@@ -50,6 +50,15 @@ def test_what_trl_trained_is_prompted_and_scored_as_after_rl_train(tiny):
     assert by_trl.reply("with 2") == by_train.reply("with 2")
     exported = AutoTokenizer.from_pretrained(by_trl.export("exported"))
     assert "go" in exported.apply_chat_template([{"role": "user", "content": "red"}], tokenize=False).split()
+
+
+def test_an_agent_that_was_trained_before_keeps_its_weights(tiny):
+    agent = disturb(rl.Agent(tiny, "direct"))
+    learned = agent.model.weights_digest()
+    with pytest.warns(UserWarning, match="starts from the base model"):
+        bridge = rl.TRLBridge(agent, Lamp(), episodes=8)
+    trainer_for(bridge).save_model("trl")
+    assert bridge.load("trl").model.weights_digest() != agent.model.weights_digest() == learned
 
 
 def trainer_for(bridge, **options):

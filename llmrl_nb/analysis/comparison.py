@@ -123,9 +123,17 @@ class Comparison:
         return {arm: {seed: score(run) for seed, run in seeds.items()} for arm, seeds in self.arms.items()}
 
     def _paid_by(self) -> dict[str, object]:
-        """Each arm's rewards and their weights, which all its seeds share."""
-        tasks = {arm: run.config["task"] for arm, seeds in self.arms.items() for run in seeds.values()}
-        return {arm: (task.get("rewards"), task.get("weights")) for arm, task in tasks.items()}
+        """Each arm's rewards, their weights, and the digests of their code and values. All its seeds share those."""
+        records = [run.fingerprint for run in self._all()]
+        working_state = {name for record in records for name in record["state"]}
+        names = [name for name in records[0]["parts"] if "task.rewards" in name and name not in working_state]
+        known_to_all = [name for name in names if all(name in record["parts"] for record in records)]
+        paid_by: dict[str, object] = {}
+        for arm, seeds in self.arms.items():
+            run = seeds[min(seeds)]
+            task, parts = run.config["task"], run.fingerprint["parts"]
+            paid_by[arm] = task.get("rewards"), task.get("weights"), [parts[name] for name in known_to_all]
+        return paid_by
 
     def _lines(self) -> list[str]:
         heading = f"Scores are {self.metric}, on evaluation seeds. An interval needs two seeds whose scores differ."

@@ -41,7 +41,7 @@ class Mind:
         choices = [
             (
                 turn.prompt_ids + self._written(turn, thought),
-                tuple(chat.continuation(marker, name) for name in self.task.choices(turn.observation)),
+                chat.candidates(marker, self.task.choices(turn.observation)),
             )
             for turn, thought in pairs
         ]

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from llmrl_nb.checks import check_name
+from llmrl_nb.runs.folder import shown
 from llmrl_nb.runs.run import Run
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
@@ -79,7 +80,10 @@ def _by_name(runs: Any) -> Mapping[str, Run]:
         return {runs.config["algorithm"]["name"]: runs}
     if not runs:
         raise ValueError("There are no runs to plot. Give at least one.")
-    return runs if isinstance(runs, Mapping) else {"/".join(run.path.parts[-3:]): run for run in runs}
+    if isinstance(runs, Mapping):
+        return runs
+    by_short_name = {"/".join(run.path.parts[-3:]): run for run in runs}
+    return by_short_name if len(by_short_name) == len(runs) else {shown(run.path): run for run in runs}
 
 
 def _add_evaluations(axes: Axes, summary: Any, metrics: Any, x: str) -> None:

@@ -5,6 +5,7 @@ Every algorithm here departs from its paper in three ways, each of which can be 
 (`entropy`), a trust region around each update (`max_kl`), and Adam's steps in whitened coordinates (`whiten`).
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -28,6 +29,7 @@ from llmrl_nb.rollout import Player
 Group = list[Episode]  # episodes that were played from the same start
 TIE_TOLERANCE = 1e-9  # sums of the same rewards in another order may differ by rounding
 MOST_LOGRATIO = 20.0  # keeps the ratio of a whole long reply finite
+ALL_MASKED = "Every reply of an update reached the token limit, so none was trained. Raise that, or unset mask_cut_off."
 
 
 @dataclass(kw_only=True)
@@ -264,6 +266,8 @@ class GRPO(Algorithm):
         if self.mask_cut_off:  # but an invalid reply stays, since its penalty is what teaches the model to finish
             batch = batch.take([row for row, turn in enumerate(batch.turns) if turn.penalty or not turn.cut_off])
             batch.counts = batch.counts._replace(tokens=int(batch.mask.sum()))
+            if not batch.turns:
+                warnings.warn(ALL_MASKED, stacklevel=1)
         return batch
 
     @property

@@ -103,13 +103,20 @@ class Distill(Algorithm):
         return agent.chat.prompt(messages, prefill, (), task.tools_for(turn.observation)).ids
 
     def with_defaults(self, agent: Agent, task: Task | None = None) -> Self:
-        filled_in = super().with_defaults(agent, task)
-        if self._model is agent.model:  # a teacher that moved with its student could come to agree with anything
-            filled_in.teacher = copy(agent)
-            filled_in.teacher.start_afresh()
-            filled_in.teacher.model.go_back_to(agent.model.all_weights)
-        filled_in._model.share_base_with(agent.model)
-        return filled_in
+        self._model.share_base_with(agent.model)
+        return super().with_defaults(agent, task)
+
+    def is_taught_by(self, agent: Agent) -> bool:
+        return self._model is agent.model
+
+    def freeze_teacher(self, agent: Agent) -> dict[str, Tensor]:
+        """A teacher that moved with its student could come to agree with anything."""
+        if not self.is_taught_by(agent):
+            return {}
+        self.teacher = copy(agent)
+        self.teacher.start_afresh()
+        self._model.go_back_to(agent.model.all_weights)
+        return self._model.all_weights
 
     def check_suits(self, student: Agent, task: Task) -> None:
         if not student.mode_for(task).writes:

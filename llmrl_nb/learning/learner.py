@@ -20,6 +20,7 @@ from llmrl_nb.learning.algorithms import Algorithm, check_shape
 from llmrl_nb.learning.batch import Batch
 from llmrl_nb.learning.micro_batches import micro_batches, sample_batches
 from llmrl_nb.learning.optimiser import Optimiser
+from llmrl_nb.learning.settings import attributes_as_json
 
 MOST_KL_ADJUSTMENT = 0.2  # of the KL coefficient, in one update
 
@@ -33,6 +34,8 @@ class Learner:
         self.optimiser = optimiser or Optimiser(agent, max_grad_norm=algorithm.max_grad_norm)
         self.ranks = self.optimiser.ranks
         self.reference = agent.model.snapshot() if algorithm.kl else {}
+        self.teacher = self.algorithm.freeze_teacher(agent)
+        self.first_attributes = attributes_as_json(self.algorithm)
         self.buffer: list[replay.Sample] = []
 
     def update(self, episodes: list[Episode], lr: float, seed: int, on_policy: bool = True) -> dict[str, float]:
@@ -153,6 +156,8 @@ class Learner:
             return self.in_parts(self.log_probs, batch)[batch.mask]
 
         old_log_probs = batch.sampler_log_probs[batch.mask]
+        if not batch.on_policy.all():  # what earlier updates have moved since then does not count against this one
+            old_log_probs = self.log_probs_under(weights_before, batch)[batch.mask]
         return trust_region.hold_back(
             self.agent.model.weights, weights_before, old_log_probs, present_log_probs, max_kl
         )

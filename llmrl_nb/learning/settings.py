@@ -1,9 +1,13 @@
 """The settings that every algorithm has, and their checks. docs/parameters.md lists them with their comments."""
 
 import inspect
+import json
 import warnings
+from contextlib import suppress
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from torch import Tensor
 
 from llmrl_nb.agent import Agent
 from llmrl_nb.checks import as_flag, check_count, check_name, check_number
@@ -49,6 +53,10 @@ class Needs:
     has_teacher: bool = False  # if so, every turn is learned from, even where no reward scored it
     has_ratio: bool = True  # if not, the loss never reads the old log-probabilities
     unreported: ClassVar[tuple[str, ...]] = ()  # metrics that would mislead
+
+    def freeze_teacher(self, agent: Agent) -> dict[str, Tensor]:
+        """Called as training begins. Returns the weights of any copy of `agent`, which a checkpoint must keep."""
+        return {}
 
 
 class IgnoredSetting(UserWarning):
@@ -109,6 +117,8 @@ class Settings(Needs):
                 check_number(name, value, most=1)
             elif name in NUMBERS:
                 check_number(name, value)
+        if not self.max_grad_norm:
+            raise ValueError("max_grad_norm=0 would clip every gradient to nothing. To not clip, use a large number.")
         check_name("source to imitate", self.imitate or "expert", ("expert", "hindsight"))
         if self.refresh and not self.kl:
             raise ValueError("refresh renews the reference of the KL penalty. Set kl above 0 too.")
@@ -134,8 +144,10 @@ class Settings(Needs):
         # A field's default in this class is the value that leaves it open.
         filled_in = {name: value for name, value in defaults.items() if getattr(self, name) == getattr(Settings, name)}
         with warnings.catch_warnings(action="ignore", category=IgnoredSetting):  # it was said of the original
-            copy = replace(self, **filled_in)
-        vars(copy).update(vars(self) | vars(copy))  # with any attribute that was assigned, and is no field
+            copy, rebuilt = replace(self, **filled_in), vars(replace(self))
+        for name, value in vars(self).items():
+            if repr(value) != repr(rebuilt.get(name, MISSING)):  # it is no field, and was assigned or passed in
+                setattr(copy, name, value)
         return copy
 
     def _check_whole_groups(self) -> None:
@@ -166,3 +178,14 @@ class Settings(Needs):
             if getattr(self, name) != defaults[name]:
                 message = f"{name} has no effect on {type(self).__name__} with these settings. Leave it out."
                 warnings.warn(message, IgnoredSetting, stacklevel=1)
+
+
+def attributes_as_json(algorithm: Settings) -> dict[str, str]:
+    """Those that JSON can hold. A checkpoint keeps the ones that training has changed, such as a running mean."""
+    texts = {}
+    for name, value in vars(algorithm).items():
+        with suppress(TypeError, ValueError):
+            text = json.dumps(value)
+            if isinstance(value, float) or repr(json.loads(text)) == repr(value):
+                texts[name] = text
+    return texts

@@ -115,6 +115,7 @@ class Agent:
         stop = [item for each in asked for item in ([each] if isinstance(each, str | int) else each)]
         self._counts["replies"] += 1
         seed = derive(self.ppo_config.seed, self._counts["replies"])
+        self._policy.temperature = generate["temperature"] or self._policy.temperature  # it may have been edited
         temperature = 0 if self.greedy else generate["temperature"]
         (reply,) = self._policy.model.sample([prompt.ids], generate["max_new_tokens"], temperature, stop, [seed])
         text = self._prefill + reply.text

@@ -126,7 +126,8 @@ def read_weights(tuned: Any, folder: Path, base_digest: str) -> dict[str, Tensor
     else:
         saved = load_network(str(folder), torch.float32).state_dict()
         present = tuned.state_dict()
-    if _shapes(saved) != _shapes(present) or (lora and _saved_alpha(folder) != tuned.active_peft_config.lora_alpha):
+    has_other_alpha = lora and _saved_alpha(folder) != getattr(tuned.active_peft_config, "lora_alpha", None)
+    if _shapes(saved) != _shapes(present) or has_other_alpha:
         raise ValueError(
             f"The weights in {folder} do not fit this agent. Give it the model, lora_rank, lora_alpha and "
             "lora_layers that they were trained with."
@@ -147,7 +148,7 @@ def _shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
 
 def _saved_alpha(folder: Path) -> Any:
     """Read as plain JSON, since peft warns of every key that a newer peft has added."""
-    return json.loads((folder / "adapter_config.json").read_text(encoding="utf-8"))["lora_alpha"]
+    return json.loads((folder / "adapter_config.json").read_text(encoding="utf-8")).get("lora_alpha")
 
 
 def load_weights(tuned: Any, value_head: ValueHead, folder: Path, base_digest: str) -> None:

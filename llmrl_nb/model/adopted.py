@@ -43,7 +43,9 @@ class Adopted(LanguageModel):
     @cached_property
     def base_digest(self) -> str:  # type: ignore[override]
         """From the weights themselves, since the user may have changed them after loading."""
-        return digests.of_tensors(weight for name, weight in self.base.named_parameters() if "lora_" not in name)
+        adapter = self.weights if isinstance(self.wrapped, PeftModel) else ()
+        named = self.base.named_parameters()
+        return digests.of_tensors(weight for name, weight in named if "lora_" not in name and name not in adapter)
 
     def trainable(self, rank: int, alpha: float, layers: int | None, seed: int) -> LanguageModel:
         return self

@@ -19,7 +19,8 @@ Messages = tuple[tuple[str, str], ...] | list[Message]  # a tuple holds pairs of
 PLAIN_TEMPLATE = "{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}\n{% endfor %}Assistant:\n\n"
 BARE_TEMPLATE = "{% for m in messages %}{{ m.content }}\n{% endfor %}"
 # A run keeps to the format that it began with. Formats 1 and 2 show a call as the text that the model wrote, and no
-# tool's return type. Format 1 also sends an empty system message, and gives the plain template no start token.
+# tool's return type, and leave open an action that begins another.
+# Format 1 also sends an empty system message, and gives the plain template no start token.
 PROMPT_FORMAT = 3
 REMEMBERED_PROMPTS = 4096
 MOST_BYTES_A_CHARACTER = 4  # in UTF-8
@@ -88,8 +89,13 @@ class Chat:
         messages = json.loads(key) if isinstance(key, str) else key
         guarded = (self._render(messages, tools_json) if messages else "") + self.as_text(prefill, REPLY_TAGS)
         text = guarded.replace(BREAK, "")
-        candidates = tuple(self.continuation(text, action) for action in actions)
-        return Prompt(text, self.encode_prompt(guarded), candidates, prefill)
+        return Prompt(text, self.encode_prompt(guarded), self.candidates(text, actions), prefill)
+
+    def candidates(self, prompt: str, actions: Sequence[str]) -> tuple[Tokens, ...]:
+        """Each action's ids. "go" is closed if there is also "go left", which could otherwise never be the likelier."""
+        all_ids = [self.continuation(prompt, action) for action in actions]
+        beginnings = {ids[:length] for ids in all_ids for length in range(1, len(ids))} if self.format > 2 else ()
+        return tuple((*ids, self.tokenizer.eos_token_id) if ids in beginnings else ids for ids in all_ids)
 
     def render(self, messages: Messages, tools_json: str = "") -> str:
         """The text up to where the assistant's reply starts."""

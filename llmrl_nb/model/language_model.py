@@ -222,7 +222,7 @@ class LanguageModel:
         self.weights |= dict(self.value_head.named_parameters(prefix="value_head"))
         self.path = TunedPath(network, self.frozen, self.token_budget, self.prefix_cache) if self.tuned else None
         self._memos: dict[str, dict[Any, Any]] = {}
-        self._version = -1
+        self._version: object = None
         self._swapped = False
 
     @torch.no_grad()
@@ -315,7 +315,7 @@ class LanguageModel:
 
     def expire(self) -> None:
         """Treat the weights as having moved."""
-        self._version = -1
+        self._version = None
 
     def end_update(self) -> None:
         """Drop the results that a resumed run would not have, since it must round the same."""
@@ -325,7 +325,8 @@ class LanguageModel:
         devices.release_unused_memory(self.device)
 
     def _notice_new_weights(self) -> None:
-        version = sum(weight._version for weight in self.weights.values())
+        """Or that peft's `disable_adapter` has begun or ended, which shows in `requires_grad`."""
+        version = [(weight._version, weight.requires_grad) for weight in self.weights.values()]
         if version != self._version:
             self._memos, self._version = {}, version
             if self.path:

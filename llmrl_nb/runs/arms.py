@@ -69,7 +69,8 @@ def find_arms(folder: Path) -> tuple[Arms, list[str]]:
 
 def _shown(root: Path, file_name: str) -> list[Path]:
     folders = [root / name for name in read_json(root / SHOWN)] if (root / SHOWN).is_file() else [root]
-    return sorted(path for folder in folders for path in folder.rglob(file_name))
+    paths = (path for folder in folders for path in folder.rglob(file_name))
+    return sorted(path for path in paths if not path.parent.match("checkpoints/*update-*"))
 
 
 def _comparable_settings(runs: Sequence[Run]) -> list[dict[str, Any]]:
@@ -90,12 +91,20 @@ def _comparable_parts(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """The digests of each run, without those that may rightly differ between two seeds, or that an older run lacks."""
     records = [run.fingerprint for run in runs]
     working_state = {name for record in records for name in record["state"]}
+    not_seeds = {
+        name
+        for run, record in zip(runs, records, strict=True)
+        for name, (_, digest) in record["parts"].items()
+        if digest != digests.of_text(str(run.config["train"]["seed"]))
+    }
     all_parts = []
     for run, record in zip(runs, records, strict=True):
         parts: dict[str, Any] = dict(record.get("older_code", {}))
+        if all("source" in other.config for other in runs):
+            parts["the experiment that start_from names"] = run.config["source"]
         in_sweep = is_in_sweep(run.path)  # whose values follow from its arm and its seed alone
         for name, (kind, digest) in record["parts"].items():
-            is_seed = "seed" in name.lower() and digest == digests.of_text(str(run.config["train"]["seed"]))
+            is_seed = "seed" in name.lower() and name not in not_seeds
             is_known_to_all = all(name in other["parts"] or not other.get("is_partial") for other in records)
             if name == STARTING_POINT and is_known_to_all:  # a fine-tuning's weights differ with its seed
                 parts[name] = "fresh" if digest == "fresh" else f"trained {run.config.get('taught', '')}".strip()

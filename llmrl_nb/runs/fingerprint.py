@@ -70,6 +70,9 @@ class Fingerprint:
             self.parts[name] = Part("file", digests.of_file(file))
         elif isinstance(value, FunctionType) and is_users(value):
             self._add_function(name, value)
+        elif _is_users_method(value):
+            self.add(name, value.__func__)
+            self.add(f"{name}'s self", value.__self__)
         else:
             self.parts[name] = Part(kind, digests.of_text(self._text(name, self._split_up(name, value))))
 
@@ -101,8 +104,10 @@ class Fingerprint:
         if isinstance(value, defaultdict) and value.default_factory:  # which gains an item whenever one is read
             default = rest["the default"] = value.default_factory()
             rest = {key: item for key, item in rest.items() if key == "the default" or plain(item) != plain(default)}
-        for key in list(rest):
-            if (key in self._words or (len(value) <= MOST_PATHS and data_file(rest[key]))) and rest[key] is not value:
+        for key, item in list(rest.items()):
+            is_users_object = callable(item) and (is_users(type(item)) or _is_users_method(item))
+            stands_apart = len(value) <= MOST_PATHS and (is_users_object or data_file(item))
+            if (key in self._words or stands_apart) and item is not value:
                 self.add(f"{name}[{key!r}]", rest.pop(key))
         return list(rest.items())
 
@@ -209,6 +214,10 @@ def _library_data(value: Any) -> Any:
         case Agent():
             return value.settings | {"model": value.model, "dtype": None}
     return None
+
+
+def _is_users_method(value: Any) -> bool:
+    return inspect.ismethod(value) and is_users(value.__func__)
 
 
 def _attributes(instance: object) -> dict[str, Any]:

@@ -113,6 +113,13 @@ def rows(checkpoint: Path, update: int) -> list[dict[str, Any]]:
     return read_lines(copy if copy.exists() else checkpoint.parents[1] / "metrics.jsonl")[:update]
 
 
+def changed_attributes(state: dict[str, Any], algorithm: Any) -> dict[str, Any]:
+    """The first and the latest value of each, from a state.json. An older one holds the KL's coefficient alone."""
+    if algorithm.kl_target and state.get("kl"):
+        return {"kl": (str(algorithm.kl), str(state["kl"]))}
+    return dict(state.get("algorithm", {}))
+
+
 def check_base(checkpoint: Path, saved_config: dict[str, Any], saved_fingerprint: dict[str, Any], model: Any) -> None:
     """An older checkpoint does not name its base weights, but its run names their files or their revision."""
     _, saved_files = saved_fingerprint["parts"].get("agent.model", (None, None))

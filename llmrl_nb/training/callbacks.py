@@ -16,7 +16,7 @@ class Training:
 
     run: Run
     agent: Any  # an Agent, or a small learner
-    task: Task  # during a curriculum, the present stage's
+    task: Task  # the one in play, which may be a copy of the one that was given, or a curriculum's stage
     algorithm: Algorithm
     update: int = 0  # how many updates are done
     episodes: list[Episode] = field(default_factory=list)  # those of the latest update
@@ -24,7 +24,7 @@ class Training:
     stopping: bool = False
 
     def stop(self) -> None:
-        """Make this update the last. The run is then evaluated and finished as usual."""
+        """Make this update the last, or from `on_record` the next. The run is then evaluated and finished as usual."""
         self.stopping = True
 
 

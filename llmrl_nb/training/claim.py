@@ -129,7 +129,7 @@ def _carry_on(run: Run, changes: Changes, request: Request, stack: ExitStack) ->
     stack.enter_context(folder.locked(run.path))
     if Run(run.path).config != run.config:
         raise RuntimeError(f"Another process has just changed the run in {run.path}. Make this call again.")
-    if run.finished and changes.phrases and not changes.is_longer and run.checkpoints:
+    if run.finished and changes.phrases and not changes.is_longer and run.checkpoints and request.own_code is None:
         print("The run has finished, so it is only scored again. Its `before` score is from before the change.")
     _amend(run, changes, request)
 

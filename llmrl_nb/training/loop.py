@@ -29,7 +29,7 @@ class Loop:
     def train(self) -> None:
         with self.checkpoints.saving_if_stopped():
             self.learner = self.checkpoints.begin_or_resume()
-            self.algorithm = self.writer.training.algorithm = self.learner.algorithm
+            self.algorithm = self.learner.algorithm
             for update in self.writer.updates():
                 self._one_update(update)
             self.writer.finish()
@@ -38,7 +38,7 @@ class Loop:
         task = self.writer.request.stages.task(update, self.writer.run.config)
         if self.algorithm.horizon:
             episodes, finished = self.games.play(self.player, self.agent, task, self.algorithm)
-            selected = episodes
+            selected = [episode for group in self.algorithm.select(groups_of(episodes)) for episode in group]
         else:
             episodes, selected = self.play(task, update)
             finished = episodes
@@ -67,8 +67,9 @@ class Loop:
             selected += algorithm.select(groups_of(played))
             if len(selected) >= count // algorithm.group_size:
                 break
-        # If no group was selected there is no credit, but the KL penalty and the entropy bonus still apply.
-        return episodes, [episode for group in selected for episode in group] or episodes[:count]
+        if not (selected or algorithm.is_users("select")):  # all tied, but a KL penalty and an entropy bonus apply
+            return episodes, episodes[:count]
+        return episodes, [episode for group in selected for episode in group]
 
     def learn(self, episodes: list[Episode], update: int) -> dict[str, float]:
         algorithm, learner = self.algorithm, self.learner

@@ -21,11 +21,12 @@ from llmrl_nb.learning.ranks import Ranks
 from llmrl_nb.model import devices, origin
 from llmrl_nb.model.sampling import LONGEST_SHORT_REPLY
 from llmrl_nb.rollout import Game, evaluation_starts, starts
-from llmrl_nb.runs import migrate
+from llmrl_nb.runs import checkpoints, migrate
 from llmrl_nb.runs.files import plain, read_json
 from llmrl_nb.runs.folder import holds_run
-from llmrl_nb.runs.hub import find_weights
+from llmrl_nb.runs.hub import digest_of_weights, find_weights
 from llmrl_nb.runs.run import Run, class_name
+from llmrl_nb.runs.settings import flat_settings
 from llmrl_nb.runs.witnesses import Replay
 from llmrl_nb.tasks import PromptTask, Task
 from llmrl_nb.tasks.base import WritingTask, check_is_task, close_env
@@ -119,16 +120,18 @@ class Request:
         """Look for `start_from`. Returns the prompts that the agent will have been taught by the end."""
         model, source = self.agent.model, self.settings["start_from"]
         self.taught: frozenset[str] = model.taught
+        begun = earlier if earlier and earlier.checkpoints else None
         if source is not None:
             try:
                 self.start_from = find_weights(source)
             except (FileNotFoundError, ValueError):
-                if not (earlier and earlier.checkpoints):  # a run that has begun can carry on without its source
+                if not (begun and begun.config["train"]["start_from"] == str(source)):  # which it no longer needs
                     raise
-                self.taught = earlier.taught_in(earlier.checkpoints[-1], model)
             else:
                 model.check_fits(self.start_from)
                 self.taught = _taught_in(self.start_from, model)
+        if begun and (self.accept_changes or (source and not self.start_from)):  # its rows may since have changed
+            self.taught |= begun.taught_in(checkpoints.find_sound(begun.path)[0], model)
         for task in Stages(self.task, self.settings["curriculum"]).tasks:
             self.taught |= task.training_prompts()
         return self.taught
@@ -147,6 +150,7 @@ class Request:
             others |= {"prompt_format": agent.chat.format, "model_revision": agent.model.revision}
             others |= {"has_token_limit": agent.has_token_limit, "taught": digests.of_text(repr(sorted(self.taught)))}
             config["framing"] = framing_of(task)
+            others["source"] = _experiment_behind(self.start_from) if self.start_from else None
             hardware["automatic_dtype"] = agent.model.chose_its_dtype
             if agent.mode_for(task).most_decisions(task) > LONGEST_SHORT_REPLY:
                 hardware["kernel"] = agent.model.kernel
@@ -154,7 +158,10 @@ class Request:
 
     @property
     def algorithm_settings(self) -> dict[str, Any]:
-        return {field.name: getattr(self.algorithm, field.name) for field in fields(self.algorithm)}
+        settings = {field.name: getattr(self.algorithm, field.name) for field in fields(self.algorithm)}
+        if isinstance(self.algorithm, Distill) and self.algorithm.is_taught_by(self.agent):
+            settings["teacher"] = "the student"  # whose starting point is compared already
+        return settings
 
     @property
     def last_run(self) -> Path | None:
@@ -186,9 +193,23 @@ def framing_of(task: Task) -> dict[str, Any]:
     return {"system_prompt": system_prompt, "reply_tokens": task.reply_tokens, "stop": task.stop}
 
 
-def _taught_in(weights: Path, model: Any) -> frozenset[str]:
+def _run_of(weights: Path) -> Run | None:
     """`weights` are a run's checkpoint, or were pushed to the Hub."""
-    if weights.parent.name == "checkpoints" and holds_run(weights.parents[1]):
-        return Run(weights.parents[1]).taught_in(weights, model)
+    return Run(weights.parents[1]) if weights.parent.name == "checkpoints" and holds_run(weights.parents[1]) else None
+
+
+def _experiment_behind(weights: Path) -> str:
+    """A digest that is the same for runs that differ in their seed alone, so that each seed may start from its own."""
+    if not (run := _run_of(weights)):
+        return digest_of_weights(weights)
+    settings = flat_settings(run.config) | dict.fromkeys(
+        ("agent.seed", "agent.dtype", "train.seed", "train.start_from")
+    )
+    return digests.of_text(repr((sorted(settings.items()), run.config.get("source"))))
+
+
+def _taught_in(weights: Path, model: Any) -> frozenset[str]:
+    if run := _run_of(weights):
+        return run.taught_in(weights, model)
     saved = origin.read(weights)
     return saved.taught if saved else model.taught_to_base

@@ -1,16 +1,19 @@
 """Checkpoints: saving a learner so that a training can carry on exactly, and putting it back. Nothing is pickled."""
 
+import json
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from llmrl_nb.learning.learner import Learner
 from llmrl_nb.learning.replay import Sample
+from llmrl_nb.learning.settings import attributes_as_json
 from llmrl_nb.runs import checkpoints, migrate
 from llmrl_nb.runs.files import episode_from, read_json, read_lines, turn_from, write_json, write_lines
 from llmrl_nb.training.horizon import RunningGames
@@ -77,6 +80,7 @@ class Checkpoints:
         checkpoint = writer.ranks.from_main(lambda: checkpoints.go_back_to_last_sound(self.run.path))
         learner = self._make_learner()
         progress = restore(checkpoint, learner)
+        writer.training.algorithm = learner.algorithm
         writer.agent.model.taught |= writer.request.taught
         writer.carry_on_from(progress)
         last_task = writer.request.stages.task(max(writer.training.update - 1, 0), self.run.config)
@@ -115,12 +119,17 @@ class Checkpoint:
         unfinished = [replace(episode, turns=list(episode.turns)) for episode in progress.unfinished]
         self.progress = Progress(dict(progress.state), list(progress.rows), unfinished)
         self.weights = self.model.snapshot() if copy else self.model.weights
-        self.kl = learner.algorithm.kl
+        self.algorithm = {
+            name: (learner.first_attributes.get(name), latest)
+            for name, latest in attributes_as_json(learner.algorithm).items()
+            if latest != learner.first_attributes.get(name)
+        }
         self.buffer = learner.buffer
         adam = learner.optimiser.state()
         self.tensors = {  # Adam's state is the only one of these that is changed in place
             "optimiser": {name: tensor.clone() for name, tensor in adam.items()} if copy else adam,
             "reference": learner.reference,
+            "teacher": learner.teacher,
             "whitening": learner.optimiser.whitening,
         }
         for rank, history in enumerate(learner.ranks.gather([self.model.cache_history()])):
@@ -134,7 +143,8 @@ class Checkpoint:
             for part, named in self.tensors.items()
             for name, tensor in named.items()
         }
-        state = {"format": migrate.FORMAT, **progress.state, "kl": self.kl, "unfinished": progress.unfinished}
+        state = {"format": migrate.FORMAT, **progress.state}
+        state |= {"algorithm": self.algorithm, "unfinished": progress.unfinished}
         with checkpoints.writing(run, progress.state["update"], kept_updates) as draft:
             self.model.save(draft)
             save_file(tensors, draft / "training.safetensors")
@@ -159,13 +169,19 @@ def restore(folder: Path, learner: Learner) -> Progress:
     if algorithm.kl:
         reference = parts["reference"] or model.snapshot()
         learner.reference = {name: tensor.to(model.device) for name, tensor in reference.items()}
+    with torch.no_grad():
+        for name, weight in parts.get("teacher", {}).items():
+            if name in learner.teacher:
+                learner.teacher[name].copy_(weight)
     learner.buffer = [Sample(turn_from(turn), *credit) for turn, *credit in read_lines(folder / "buffer.jsonl")]
     model.forget(replay=parts.get(f"cache{learner.ranks.rank}"))
 
     state = read_json(folder / "state.json")
-    adapted_kl = state.pop("kl")
-    if algorithm.kl_target and adapted_kl:
-        algorithm.kl = adapted_kl
+    for name, (first, latest) in migrate.changed_attributes(state, algorithm).items():
+        if learner.first_attributes.get(name) == first:  # or else it has been given another value since
+            setattr(algorithm, name, json.loads(latest))
     unfinished = [episode_from(record) for record in state.pop("unfinished")]
-    state = {name: value for name, value in state.items() if name not in ("format", "weights_digest")}
+    state = {
+        name: value for name, value in state.items() if name not in ("format", "weights_digest", "algorithm", "kl")
+    }
     return Progress(state, migrate.rows(folder, state["update"]), unfinished)

@@ -18,6 +18,7 @@ from llmrl_nb.evaluation.playing import baseline_returns
 from llmrl_nb.evaluation.scores import Evaluation
 from llmrl_nb.rollout import evaluation_starts, play
 from llmrl_nb.runs import checkpoints, files
+from llmrl_nb.runs.folder import numbered_folder
 from llmrl_nb.runs.run import Run
 from llmrl_nb.seeds import derive
 from llmrl_nb.tasks import Task, WritingTask
@@ -49,6 +50,7 @@ def writing(request: Request, callbacks: Sequence[Callback], checkpoint_every: i
         writer = Writer(run, request, callbacks, checkpoint_every, stack)
         if request.is_language_agent:
             request.agent.use_prompt_format(run.config["prompt_format"])
+            request.agent.framing = request.config["framing"]
             stack.callback(writer.tell_agent)
         if run.finished:
             writer.load_result()
@@ -92,13 +94,10 @@ class Writer:
 
     def begin(self, env_steps: int = 0, seconds: float = 0.0) -> None:
         """Score the baselines and the agent. `env_steps` and `seconds` are what a warm start has used."""
-        task, settings = self.request.task, self.settings
-        if self.ranks.main:
-            scores = baseline_returns(task, settings["eval_episodes"], settings["seed"])
-            files.write_json(self.run.path / "baselines.json", scores)
+        self._score_baselines()
         if self.request.is_language_agent:
             self.agent.model.taught = self.request.taught
-        before = self._evaluate(["before"] if settings["updates"] else ["before", "after"])
+        before = self._evaluate(["before"] if self.settings["updates"] else ["before", "after"])
         if self.working_state:
             self.working_state.watch(partial(self.request.replay.record_first, self.run, self.whole_episodes))
             self.working_state.record()  # now too, in case the process is killed
@@ -109,7 +108,6 @@ class Writer:
         """Cut metrics.jsonl back to that point, since the later rows will be written again."""
         self.progress = progress
         self.training.update = progress.state["update"]
-        self.training.stopping = progress.state.get("stopped_short_of") == self.settings["updates"]
         if self.ranks.main:
             path, rows_on_disk = self.run.path / "metrics.jsonl", 0
             with suppress(ValueError):  # a damaged line
@@ -119,11 +117,11 @@ class Writer:
             files.write_lines(path, progress.rows)
 
     def updates(self) -> Iterator[int]:
-        """The numbers, from 0, of the updates that are left to do."""
-        self.clock = time.perf_counter()
-        while self.training.update < self.settings["updates"] and not self.training.stopping:
+        """The numbers, from 0, of the updates that are left to do. A stop counts once its update has been saved."""
+        self.clock, updates = time.perf_counter(), self.settings["updates"]
+        while self.training.update < updates and self.progress.state.get("stopped_short_of") != updates:
             for task in self.request.stages.tasks:
-                task.note_progress(self.training.update, self.settings["updates"])
+                task.note_progress(self.training.update, updates)
             yield self.training.update
 
     def note_episodes(self, task: Task, episodes: list[Episode], finished: list[Episode]) -> None:
@@ -165,6 +163,8 @@ class Writer:
     def finish(self, save_weights: Callable[[], None] = lambda: None) -> None:
         """Score the trained agent and write summary.json, which marks the run as finished."""
         state, trained_on = self.progress.state, self.whole_episodes
+        if "changes" in self.run.config:
+            self._score_baselines()
         has_moved = state["update"] or "changes" in self.run.config
         after = self._evaluate(["after"]) if has_moved else state["before"]
         if self.working_state and (episodes := trained_on or self.whole_episodes):
@@ -179,18 +179,22 @@ class Writer:
         self.ranks.gather([])  # the others wait for it
 
     def save_weights_alone(self) -> None:
-        """For a loop that cannot be resumed."""
-        update = self.training.update
-        files.discard(self.run.path / "checkpoints")
-        with checkpoints.writing(self.run.path, update) as draft:
+        """For a loop that cannot be resumed. If it was extended or changed, its earlier weights are set aside."""
+        if self.run.checkpoints:
+            files.rename(self.run.path / "checkpoints", numbered_folder("earlier", self.run.path) / "checkpoints")
+        with checkpoints.writing(self.run.path, self.training.update) as draft:
             self.agent.model.save(draft)
             files.write_json(draft / "state.json", {"weights_digest": self.agent.model.weights_digest()})
             files.write_lines(draft / "metrics.jsonl", self.progress.rows)
 
     def tell_agent(self) -> None:
-        self.agent.framing = self.request.config["framing"]
         self.agent.past.last_run = self.run.path
         self.agent.past.digest_after_run = self.agent.model.weights_digest()
+
+    def _score_baselines(self) -> None:
+        if self.ranks.main:
+            scores = baseline_returns(self.request.task, self.settings["eval_episodes"], self.settings["seed"])
+            files.write_json(self.run.path / "baselines.json", scores)
 
     def _count(self, metrics: dict[str, Any]) -> dict[str, Any]:
         """Add an update to the totals, and return its row."""
@@ -200,7 +204,8 @@ class Writer:
         state["tokens"] += metrics.get("prompt_tokens", 0) + metrics.get("reply_tokens", 0)
         state["seconds"] += now - self.clock
         self.clock = now
-        return {name: state[name] for name in TOTALS} | {"mean_return": None} | metrics
+        totals = {name: state[name] for name in TOTALS}
+        return totals | {"mean_return": None} | metrics | totals  # which come first, and cannot be overwritten
 
     def _log(self, row: dict[str, Any]) -> None:
         row = files.plain(row)

@@ -320,3 +320,39 @@ def test_an_attribute_that_is_assigned_to_an_algorithm_is_the_one_that_trains(ti
     algorithm.scale = 0.5
     rl.train(rl.Agent(tiny), Lamp(), algorithm, updates=1, eval_episodes=2, progress=False)
     assert scales_used == {0.5}
+
+
+def test_an_argument_of_an_algorithms_own_init_is_the_one_that_trains(tiny):
+    class Scaled(rl.GRPO):
+        def __init__(self, scale=1.0, **settings):
+            super().__init__(**settings)
+            self.scale = scale
+
+    assert Scaled(-1.0).with_defaults(rl.Agent(tiny)).scale == -1
+
+
+@pytest.mark.parametrize("horizon", [None, 2])
+def test_nothing_is_learned_from_what_select_leaves_out(tiny, horizon):
+    class Choosy(rl.PPO):
+        def select(self, groups):
+            return []
+
+    agent = rl.Agent(tiny)
+    rl.train(agent, Lamp(), Choosy(episodes=4, horizon=horizon), updates=1, eval_episodes=2, progress=False)
+    assert agent.model.weights_digest() == agent.model.fresh_digest
+
+
+def test_an_action_that_extends_another_can_be_learned(tiny):
+    agent, task = rl.Agent(tiny), Lamp(actions=("go", "go left"), rule="always")
+    rl.train(agent, task, rl.REINFORCE(episodes=64, lr=1e-2, max_kl=None), updates=12, eval_episodes=2, progress=False)
+    assert agent.action_probabilities(task, [0, 1])[:, 1].min() > 0.9
+
+
+def test_settings_that_would_train_nothing_say_so(tiny):
+    with pytest.raises(ValueError, match="clip every gradient"):
+        rl.PPO(max_grad_norm=0)
+    task = rl.PromptTask([{"prompt": str(n)} for n in range(2, 22)], rewards=[lambda reply: len(reply)], reply_tokens=1)
+    agent = rl.Agent(tiny, "write", instruction="go")
+    agent.model.stop_tokens = []
+    with pytest.warns(UserWarning, match="instruction has no effect"), pytest.warns(UserWarning, match="none was"):
+        rl.train(agent, task, rl.DAPO(episodes=8), updates=1, eval_episodes=2, progress=False)
