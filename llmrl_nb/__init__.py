@@ -33,48 +33,6 @@ if TYPE_CHECKING:
     from llmrl_nb.trl_bridge import TRLBridge
 
 __version__ = "0.3.0"
-__all__ = [
-    "DAPO",
-    "GRPO",
-    "GSPO",
-    "PPO",
-    "REINFORCE",
-    "RLOO",
-    "Agent",
-    "Algorithm",
-    "Batch",
-    "Callback",
-    "ChatTask",
-    "Distill",
-    "DrGRPO",
-    "Episode",
-    "LanguageModel",
-    "Live",
-    "Mind",
-    "Optimiser",
-    "PromptTask",
-    "RandomAgent",
-    "RunWriter",
-    "TRLBridge",
-    "Task",
-    "Turn",
-    "WritingTask",
-    "check_task",
-    "compare",
-    "diagnose",
-    "evaluate",
-    "finetune",
-    "load_run",
-    "make_task",
-    "mean_interval",
-    "play",
-    "plot",
-    "probe_thoughts",
-    "train",
-    "watch",
-    "watch_change",
-    "watch_credit",
-]
 
 # Names are imported on first use, so that reading a run or a task does not wait for torch.
 _HOMES = {
@@ -119,6 +77,7 @@ _HOMES = {
     "watch_change": "display.change_view",
     "watch_credit": "display.credit_view",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -188,6 +188,8 @@ class RunWriter:
     def _finish(self, error_type: Any = None, *_: Any) -> None:
         has_begun = hasattr(self._writer, "progress")
         if has_begun and not (error_type or self.run.finished):
+            if (done := self._writer.training.update) < self._request.settings["updates"]:
+                print(f"The loop was left early, so the run is finished at update {done}.")
             self._request.agent.model.expire()
             self._writer.finish(self._writer.save_weights_alone)
 

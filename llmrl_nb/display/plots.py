@@ -82,6 +82,7 @@ def _by_name(runs: Any) -> Mapping[str, Run]:
         raise ValueError("There are no runs to plot. Give at least one.")
     if isinstance(runs, Mapping):
         return runs
+    runs = list(runs)
     by_short_name = {"/".join(run.path.parts[-3:]): run for run in runs}
     return by_short_name if len(by_short_name) == len(runs) else {shown(run.path): run for run in runs}
 

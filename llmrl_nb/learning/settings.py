@@ -2,14 +2,16 @@
 
 import inspect
 import json
+import re
 import warnings
 from contextlib import suppress
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from torch import Tensor
 
 from llmrl_nb.agent import Agent
+from llmrl_nb.arguments import by_name, init_parameters
 from llmrl_nb.checks import as_flag, check_count, check_name, check_number
 from llmrl_nb.tasks import PromptTask, Task
 
@@ -91,10 +93,10 @@ class Settings(Needs):
     wanderings: int | None = None
 
     if TYPE_CHECKING:  # which keeps it from being a setting
-        _given: set[str] = field(init=False)
+        _given: dict[str, Any] = field(init=False)
 
-    def __new__(cls, *_: Any, **settings: Any) -> Self:
-        known = [setting.name for setting in fields(cls)]
+    def __new__(cls, *arguments: Any, **settings: Any) -> Self:
+        known = dict.fromkeys([*(setting.name for setting in fields(cls)), *init_parameters(cls)])
         for name in [name for name in settings if name not in known]:
             if name in NAMES_IN_TRL:
                 raise ValueError(f"Unknown {cls.__name__} setting {name!r}. Here that is {NAMES_IN_TRL[name]}.")
@@ -102,7 +104,7 @@ class Settings(Needs):
                 raise ValueError(f"To set {name}, give it a type and make {cls.__name__} a @dataclass(kw_only=True).")
             check_name(f"{cls.__name__} setting", name, known)
         instance = super().__new__(cls)
-        instance._given = set(settings)
+        instance._given = by_name(cls, arguments) | settings
         return instance
 
     def __post_init__(self) -> None:
@@ -143,10 +145,16 @@ class Settings(Needs):
         defaults["episodes"] = episodes + -episodes % self.group_size  # up to a whole number of groups
         # A field's default in this class is the value that leaves it open.
         filled_in = {name: value for name, value in defaults.items() if getattr(self, name) == getattr(Settings, name)}
+        return self._rebuilt(filled_in)
+
+    def _rebuilt(self, changes: dict[str, Any]) -> Self:
+        """It is built anew, so that it shares no state with this one. Whatever was assigned since is carried over."""
+        settings = {setting.name: getattr(self, setting.name) for setting in fields(self) if setting.init}
         with warnings.catch_warnings(action="ignore", category=IgnoredSetting):  # it was said of the original
-            copy, rebuilt = replace(self, **filled_in), vars(replace(self))
+            as_built = vars(type(self)(**self._given))
+            copy = type(self)(**self._given | settings | changes)
         for name, value in vars(self).items():
-            if repr(value) != repr(rebuilt.get(name, MISSING)):  # it is no field, and was assigned or passed in
+            if name not in settings and _looks(value) != _looks(as_built.get(name, MISSING)):
                 setattr(copy, name, value)
         return copy
 
@@ -189,3 +197,8 @@ def attributes_as_json(algorithm: Settings) -> dict[str, str]:
             if isinstance(value, float) or repr(json.loads(text)) == repr(value):
                 texts[name] = text
     return texts
+
+
+def _looks(value: Any) -> str:
+    """Its repr, without any memory address."""
+    return re.sub(r" at 0x\w+", "", repr(value))

@@ -18,10 +18,10 @@ from llmrl_nb.model.templates import CALLS_AS_TEXT, TOOLS_IN_SYSTEM, Template
 Messages = tuple[tuple[str, str], ...] | list[Message]  # a tuple holds pairs of a role and a text
 PLAIN_TEMPLATE = "{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}\n{% endfor %}Assistant:\n\n"
 BARE_TEMPLATE = "{% for m in messages %}{{ m.content }}\n{% endfor %}"
-# A run keeps to the format that it began with. Formats 1 and 2 show a call as the text that the model wrote, and no
-# tool's return type, and leave open an action that begins another.
-# Format 1 also sends an empty system message, and gives the plain template no start token.
-PROMPT_FORMAT = 3
+# A run keeps to the format that it began with. Up to format 3, no action ends in a stop token. Formats 1 and 2 show
+# a call as the text that the model wrote, and no tool's return type. Format 1 also sends an empty system message, and
+# gives the plain template no start token.
+PROMPT_FORMAT = 4
 REMEMBERED_PROMPTS = 4096
 MOST_BYTES_A_CHARACTER = 4  # in UTF-8
 CONTEXT_CHARACTERS = 24  # that can affect how the next word is split into tokens
@@ -92,10 +92,12 @@ class Chat:
         return Prompt(text, self.encode_prompt(guarded), self.candidates(text, actions), prefill)
 
     def candidates(self, prompt: str, actions: Sequence[str]) -> tuple[Tokens, ...]:
-        """Each action's ids. "go" is closed if there is also "go left", which could otherwise never be the likelier."""
-        all_ids = [self.continuation(prompt, action) for action in actions]
-        beginnings = {ids[:length] for ids in all_ids for length in range(1, len(ids))} if self.format > 2 else ()
-        return tuple((*ids, self.tokenizer.eos_token_id) if ids in beginnings else ids for ids in all_ids)
+        """Each action's ids. If there is "go" and "go left", all are closed, or "go" would always be the likelier."""
+        all_ids = tuple(self.continuation(prompt, action) for action in actions)
+        beginnings = {ids[:length] for ids in all_ids for length in range(1, len(ids))}
+        if self.format < 4 or beginnings.isdisjoint(all_ids):
+            return all_ids
+        return tuple((*ids, self.tokenizer.eos_token_id) for ids in all_ids)
 
     def render(self, messages: Messages, tools_json: str = "") -> str:
         """The text up to where the assistant's reply starts."""

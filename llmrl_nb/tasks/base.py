@@ -13,6 +13,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from llmrl_nb.arguments import by_name
 from llmrl_nb.checks import FLAG_WORDS, as_flag, check_count, check_name, check_number
 from llmrl_nb.episodes import Episode
 from llmrl_nb.messages import Message
@@ -66,8 +67,10 @@ class Task:
                 f"{type(self).__name__} has no environment. Set its env_id, or write make_env(self, render_mode=None). "
                 "For a table of prompts and a reward function, use rl.PromptTask."
             )
-        limit = self.max_steps if self._sets_a_limit() else None
-        return gymnasium.make(self.env_id, limit, disable_env_checker=True, render_mode=render_mode)
+        env: Any = gymnasium.make(self.env_id, render_mode=render_mode, disable_env_checker=True)
+        if self._sets_a_limit() and env.spec.max_episode_steps:  # which must not end an episode first
+            env.set_wrapper_attr("_max_episode_steps", max(env.spec.max_episode_steps, self.max_steps))
+        return env
 
     def describe(self, observation: Any) -> str:
         """The observation in words. Say what is so, never what to do."""
@@ -78,8 +81,7 @@ class Task:
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         """A subclass's __init__ may take arguments that are no options, and `with_options` must give them again."""
         task = super().__new__(cls)
-        _, *names = inspect.signature(cls.__init__).parameters
-        vars(task)["_arguments"] = dict(zip(names, arguments, strict=False)) | keywords
+        vars(task)["_arguments"] = by_name(cls, arguments) | keywords
         return task
 
     def __init__(self, **options: Any) -> None:

@@ -130,7 +130,8 @@ class Request:
             else:
                 model.check_fits(self.start_from)
                 self.taught = _taught_in(self.start_from, model)
-        if begun and (self.accept_changes or (source and not self.start_from)):  # its rows may since have changed
+        lost_its_source = source and not self.start_from
+        if begun and (lost_its_source or self.accept_changes or "changes" in begun.config):  # it had other rows then
             self.taught |= begun.taught_in(checkpoints.find_sound(begun.path)[0], model)
         for task in Stages(self.task, self.settings["curriculum"]).tasks:
             self.taught |= task.training_prompts()
@@ -202,10 +203,10 @@ def _experiment_behind(weights: Path) -> str:
     """A digest that is the same for runs that differ in their seed alone, so that each seed may start from its own."""
     if not (run := _run_of(weights)):
         return digest_of_weights(weights)
-    settings = flat_settings(run.config) | dict.fromkeys(
-        ("agent.seed", "agent.dtype", "train.seed", "train.start_from")
-    )
-    return digests.of_text(repr((sorted(settings.items()), run.config.get("source"))))
+    settings = flat_settings(run.config, like=migrate.ADDED) | {"source": run.config.get("source")}
+    may_differ = (".seed", "agent.dtype", "train.start_from")
+    shared = [(name, value) for name, value in settings.items() if value is not None and not name.endswith(may_differ)]
+    return digests.of_text(repr(sorted(shared)))
 
 
 def _taught_in(weights: Path, model: Any) -> frozenset[str]:

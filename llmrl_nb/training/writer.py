@@ -165,7 +165,7 @@ class Writer:
         state, trained_on = self.progress.state, self.whole_episodes
         if "changes" in self.run.config:
             self._score_baselines()
-        has_moved = state["update"] or "changes" in self.run.config
+        has_moved = state["update"] or "changes" in self.run.config or self.request.own_code is not None
         after = self._evaluate(["after"]) if has_moved else state["before"]
         if self.working_state and (episodes := trained_on or self.whole_episodes):
             self.working_state.watch(

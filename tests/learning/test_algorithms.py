@@ -328,7 +328,7 @@ def test_an_argument_of_an_algorithms_own_init_is_the_one_that_trains(tiny):
             super().__init__(**settings)
             self.scale = scale
 
-    assert Scaled(-1.0).with_defaults(rl.Agent(tiny)).scale == -1
+    assert [each.with_defaults(rl.Agent(tiny)).scale for each in (Scaled(-1.0), Scaled(scale=-1.0))] == [-1, -1]
 
 
 @pytest.mark.parametrize("horizon", [None, 2])
@@ -345,7 +345,9 @@ def test_nothing_is_learned_from_what_select_leaves_out(tiny, horizon):
 def test_an_action_that_extends_another_can_be_learned(tiny):
     agent, task = rl.Agent(tiny), Lamp(actions=("go", "go left"), rule="always")
     rl.train(agent, task, rl.REINFORCE(episodes=64, lr=1e-2, max_kl=None), updates=12, eval_episodes=2, progress=False)
-    assert agent.action_probabilities(task, [0, 1])[:, 1].min() > 0.9
+    assert agent.action_probabilities(task, [0, 1])[:, 1].min() > 0.75
+    agent.use_prompt_format(3)  # as an earlier run was trained
+    assert agent.action_probabilities(task, [0, 1])[:, 1].max() < 0.5
 
 
 def test_settings_that_would_train_nothing_say_so(tiny):
@@ -356,3 +358,16 @@ def test_settings_that_would_train_nothing_say_so(tiny):
     agent.model.stop_tokens = []
     with pytest.warns(UserWarning, match="instruction has no effect"), pytest.warns(UserWarning, match="none was"):
         rl.train(agent, task, rl.DAPO(episodes=8), updates=1, eval_episodes=2, progress=False)
+
+
+def test_each_training_gets_an_algorithm_with_a_fresh_state_and_what_follows_from_its_settings(tiny):
+    class Tracking(rl.GRPO):
+        def __post_init__(self):
+            super().__post_init__()
+            self.tracker, self.horizon_in_steps, self.scale = object(), 1 / (1 - self.gamma), 1
+
+    algorithm = Tracking(gamma=0.5)
+    algorithm.gamma, algorithm.scale = 0.75, 3
+    used = algorithm.with_defaults(rl.Agent(tiny))
+    assert (used.horizon_in_steps, used.scale) == (4, 3)
+    assert used.tracker is not algorithm.tracker

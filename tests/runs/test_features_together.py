@@ -32,6 +32,7 @@ def test_a_row_that_moves_from_training_to_the_test_set_is_left_out_of_the_score
     moved = [row for row in ROWS[40:50] if row in run.load_task().rows("train")]
     run = on_table(rl.Agent(tiny, "write"), rows=ROWS[:40], test=ROWS[40:], run_dir="run", accept_changes=True)
     assert run.summary["after"]["taught_left_out"] == len(moved) > 0
+    assert on_table(rl.Agent(tiny, "write"), rows=ROWS[:40], test=ROWS[40:], run_dir="run").summary == run.summary
 
 
 class Judge:
@@ -83,7 +84,7 @@ def test_a_constant_named_like_a_seed_does_not_split_an_arm(tiny):
 def test_runs_that_train_all_weights_are_compared_and_runs_with_alike_paths_are_both_plotted(tiny):
     runs = [on_lamp(rl.Agent(tiny, lora_rank=0), seed=seed, run_dir=f"study/{seed}/a/b/main") for seed in range(2)]
     assert rl.compare("study").table["seeds"].tolist() == [2]
-    _, labels = rl.plot(runs).axes[0].get_legend_handles_labels()
+    _, labels = rl.plot(iter(runs)).axes[0].get_legend_handles_labels()
     assert labels[:2] == ["study/0/a/b/main", "study/1/a/b/main"]
 
 

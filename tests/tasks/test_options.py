@@ -112,3 +112,13 @@ def test_a_subclass_of_a_chat_task_may_set_either_name_of_its_limit():
         max_steps = 2
 
     assert Short(Guessing).max_turns == 2
+
+
+def test_a_subclass_of_gsm8k_works_out_its_own_attributes_for_each_form():
+    class Counted(GSM8K):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            self.first = self.scored[0]
+
+    validation = Counted(problems="practice").for_validation()
+    assert validation.first == validation.splits.validation[0]

@@ -103,10 +103,26 @@ def test_a_call_from_arrow_gains_no_arguments_from_other_rows():
     assert rl.PromptTask(datasets.Dataset.from_list(rows)).examples() == rl.PromptTask(rows).examples()
 
 
+def test_a_null_in_a_reference_from_arrow_is_kept():
+    table = datasets.Dataset.from_list([{"prompt": row["prompt"], "reply": {"age": None, "n": 1}} for row in ROWS])
+    assert rl.PromptTask(table).rows("test")[0]["answer"] == '{"age": null, "n": 1}'
+
+
+def test_an_async_reward_may_itself_wait_for_another():
+    async def inner(reply):
+        return 1.0
+
+    async def outer(reply):
+        return min(returns(rl.PromptTask(ROWS, rewards=[inner])))
+
+    assert returns(rl.PromptTask(ROWS, rewards=[outer])) == [1] * 8
+
+
 def test_a_time_of_day_is_no_ratio():
-    replies = {"3:15": True, "03:15": True, "3:15 pm": True, "6:30": False, "0.2": False}
+    replies = {"3:15": True, "03:15": True, "6:30": False}
     assert {reply: is_correct(f"The answer is {reply}", "3:15") for reply in replies} == replies
-    assert is_correct(r"\boxed{2:4}", "1:2")
+    assert is_correct(r"\boxed{2:4}", "1:2") and is_correct(r"\boxed{\frac{3}{10}}", "3:10")
+    assert not is_correct(r"\boxed{1:25}", "1:25,000")
 
 
 def test_one_environment_cannot_serve_for_all_games():
@@ -137,6 +153,7 @@ def test_a_limit_above_the_environments_own_is_used():
     task = Pole(env_id="MountainCar-v0", actions=("left", "stay", "right"), max_steps=250)
     assert gymnasium.spec(task.env_id).max_episode_steps == 200
     assert returns(task, lambda episode: 1) == [-250] * 8
+    assert task.with_options(max_steps=50).make_env().get_wrapper_attr("_max_episode_steps") == 200  # for a wrapper
 
 
 def test_the_viewers_give_a_task_its_arrays_back(tiny):

@@ -13,7 +13,7 @@ UP_TO_RESULT = re.compile(r"(?:[^,]|,\d)*(?<![<>!])= ?")  # of one chain of equa
 LEFT_SIDE = re.compile(r"[^=<>!]+(?==)")
 UNKNOWN = re.compile(r"(?<![\\A-Za-z])(?!(?<=\d )[a-z]{2})[^\W\d_]|\\(?:alpha|beta|theta|phi|lambda)")  # and no unit
 NAME = re.compile(r"(?:[^\W\d_]|[\\ ']|_\w|_\{[^{}]*\}|(?<=\w)\([^()]*\))++")  # such as x_1, \angle A or f(2)
-CLOCK_TIME = re.compile(r"\b0?(\d\d?:[0-5]\d)(?![\d:])")
+CLOCK_TIME = re.compile(r"0?(\d\d?:[0-5]\d)(?![\d:,.])")
 WITH_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 
 
@@ -60,8 +60,9 @@ def is_marked(reply: str) -> bool:
 def _are_equal(given: str, wanted: str) -> bool:
     if len(given) > LONGEST_ANSWER or (_is_equation(wanted) and "=" not in given):
         return False
-    if CLOCK_TIME.match(wanted):  # which math-verify would take for a ratio, so that 6:30 was 3:15
-        return CLOCK_TIME.findall(_result(given)) == CLOCK_TIME.findall(wanted)
+    given_time, wanted_time = CLOCK_TIME.match(given), CLOCK_TIME.match(wanted)
+    if given_time and wanted_time and "=" not in given and given_time[1] != wanted_time[1]:
+        return False  # math-verify would take them for ratios, so that 6:30 was 3:15
     wanted_number = as_number(_result(wanted))
     given = _exact_or_rounded(given, is_rounded=wanted_number is not None and not wanted_number["bottom"])
     given_number = as_number(_result(given))

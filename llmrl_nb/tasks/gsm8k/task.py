@@ -13,6 +13,7 @@ from llmrl_nb.checks import check_count, check_name
 from llmrl_nb.course_files import home
 from llmrl_nb.episodes import Episode
 from llmrl_nb.seeds import uniform
+from llmrl_nb.tasks.base import WritingTask
 from llmrl_nb.tasks.conversations import as_messages, prompt_key
 from llmrl_nb.tasks.gsm8k import calculator, sources
 from llmrl_nb.tasks.gsm8k.grading import is_correct, is_marked
@@ -70,6 +71,12 @@ class GSM8K(HeldOutTask):
                 f"data_dir {source.absolute()} does not exist. Give a folder of problems, or one file. A relative path "
                 "starts in the working directory, which in a notebook is the notebook's own folder."
             )
+
+    def with_options(self, **options: Any) -> Self:
+        """The limits follow in a copy. The task is then built anew from that, so that a subclass's __init__ runs."""
+        task = WritingTask.with_options(super().with_options(**options))
+        task._taught = self._taught
+        return task
 
     @cached_property
     def splits(self) -> sources.Splits:

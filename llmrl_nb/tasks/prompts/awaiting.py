@@ -6,7 +6,7 @@ import os
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import cache
-from threading import Thread
+from threading import Thread, get_ident
 from typing import Any
 
 
@@ -14,7 +14,7 @@ def awaited(result: Any) -> Any:
     """An async function's result. It runs in another thread, since a notebook's own is already running a loop."""
     if not inspect.iscoroutine(result):
         return result
-    loop = _loop_of(os.getpid())
+    loop = _loop_of(os.getpid(), get_ident())
     try:
         future = asyncio.run_coroutine_threadsafe(result, loop)
         while not future.done():
@@ -32,8 +32,8 @@ def _cancel(coroutine: object) -> None:
 
 
 @cache
-def _loop_of(process_id: int) -> asyncio.AbstractEventLoop:
-    """All calls share one loop, since a client or a semaphore works only in the loop that first used it."""
+def _loop_of(process_id: int, thread_id: int) -> asyncio.AbstractEventLoop:
+    """A thread's calls share one loop, since a client or a semaphore works only in the loop that first used it."""
     loop = asyncio.new_event_loop()
 
     def keep_running() -> None:

@@ -164,11 +164,11 @@ class Prompts:
         """A cell as the messages of a reply. In the prompt's own column, that is the close of its conversation."""
         if column is not None and column in (self._chat_column, self.prompt_column):
             return self._references.get(index, [])
-        reply = self._as_saved(self.table.rows[index].get(column))
+        reply = self.table.rows[index].get(column)
         reply = _parsed(reply) if isinstance(reply, str) and LIST_OF_MESSAGES.match(reply) else reply
         first = reply[0] if isinstance(reply, list) and reply else reply
         if isinstance(first, dict) and (("from" in first and "value" in first) or first.get("role") == "assistant"):
-            return as_messages(reply)
+            return as_messages(self._as_saved(reply))
         return [{"role": "assistant", "content": text}] if (text := cell_text(reply)) else []
 
     def asked(self, index: int) -> list[Message]:
