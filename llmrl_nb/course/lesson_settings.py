@@ -65,6 +65,7 @@ class Settings:
         if self.profile == "gpu" and not self.agent.get("device"):
             pick_gpu()
         self.overrides = list(by_dotted_name(parameters.get("overrides")))  # their dotted names
+        self.names = list(recipe.settings)  # of all that was set, anywhere
         if tasks:
             self.make_task()  # a mistake in its options is refused before any folder is made
         if source:

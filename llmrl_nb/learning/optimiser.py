@@ -48,8 +48,8 @@ class Optimiser:
         if whiten_on:
             self.whiten([whiten_on])
 
-    def zero_grad(self) -> None:
-        self.adam.zero_grad()
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.adam.zero_grad(set_to_none)
 
     @torch.no_grad()
     @devices.advising_on_memory()

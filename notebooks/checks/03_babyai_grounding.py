@@ -8,7 +8,11 @@ GAMMA, LIMIT = 0.8, 40
 
 
 def check_place_after(answer: Answer, seed: int) -> None:
-    right, forward = -2 - seed, 1
+    for right, forward in ((-2 - seed, 1), (1, 3 + seed), (2, 0)):
+        _check_one_place(answer, right, forward)
+
+
+def _check_one_place(answer: Answer, right: int, forward: int) -> None:
     for action in ("turn left", "turn right"):
         new_right, new_forward = answer.run(right, forward, action)
         mistakes = {

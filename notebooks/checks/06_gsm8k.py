@@ -17,6 +17,8 @@ def check_is_right(answer: Answer, seed: int) -> None:
         f"#### {number}0": "Compare the whole answer, and not a part of its text.",
         f"#### -{number}": "A minus sign changes the number, so keep it.",
         f"#### {number + 1} or {number}": "Guessing twice must not pay. All the rest of the line must be the answer.",
+        f"#### {number} or {number + 1}": "Guessing twice must not pay. All the rest of the line must be the answer.",
+        f"#### {number}.5": "Compare the whole answer, and not a part of its text.",
         f"#### {number}\nOr perhaps not.": "Only the last line counts.",
         f"#### {number}\n\n": "Blank lines at the end do not count. Strip them off first.",
         f"####${number:,}": "Remove spaces, commas and dollar signs first.",

@@ -2,7 +2,7 @@
 
 import torch
 
-from .hints import Answer, require
+from .hints import TOLERANCE, Answer, require
 
 
 def check_smallest_group(answer: Answer, seed: int) -> None:
@@ -26,7 +26,8 @@ def check_mean_entropy(answer: Answer, seed: int) -> None:
         "Those are the states' entropies. Return their mean.": torch.special.entr(policy).sum(dim=1),
     }
     answer.compare(mistakes, "Sum -p * log(p) along each row, then take the mean.")
-    require(answer(torch.eye(2)) == 0, "A certain choice has the entropy 0. Use torch.xlogy, which allows a 0.")
+    of_certainty = answer(torch.eye(2))
+    require(abs(of_certainty) < TOLERANCE, "A certain choice has the entropy 0. Use torch.xlogy, which allows a 0.")
 
 
 def check_state_effect(answer: Answer, seed: int) -> None:

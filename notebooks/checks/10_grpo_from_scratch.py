@@ -32,8 +32,9 @@ def check_sample_group(answer: Answer, seed: int) -> None:
     policy, logits = _tiny_model(), torch.linspace(0, 2.5, VOCABULARY)[torch.randperm(VOCABULARY)]
     policy.lm_head = nn.Linear(policy.lm_head.in_features, VOCABULARY)
     policy.lm_head.load_state_dict({"weight": torch.zeros_like(policy.lm_head.weight), "bias": logits})
-    policy.generation_config = GenerationConfig(do_sample=True, temperature=0.5, top_p=0.7)
-    prompt_ids, reply_tokens, stop_id = _tokens(1, 5 + seed), 3 + seed, int(logits.argmax())
+    policy.generation_config = GenerationConfig(do_sample=True, temperature=0.5, top_p=0.7, repetition_penalty=9.0)
+    likeliest = logits.topk(11 + seed).indices  # a repetition penalty shows best on these
+    prompt_ids, reply_tokens, stop_id = likeliest[None, 1:], 3 + seed, int(likeliest[0])
 
     replies = answer(policy, prompt_ids.clone(), MANY_REPLIES, reply_tokens, stop_id)
     require_tensor(replies)
@@ -51,9 +52,8 @@ def check_sample_group(answer: Answer, seed: int) -> None:
     require(distinct != DEFAULT_TOP_K, "Only 50 different tokens ever come: top-k is still on. Pass top_k=0.")
     require(distinct > DEFAULT_TOP_K, "Unlikely tokens never come: top-p or top-k is on. Pass top_p=1.0 and top_k=0.")
     total_variation = (counts / MANY_REPLIES - logits.softmax(0)).abs().sum() / 2
-    require(
-        total_variation < SAMPLING_NOISE, "The samples do not follow the model's probabilities. Pass temperature=1.0."
-    )
+    hint = "The samples do not follow the model's probabilities. Pass temperature=1.0 and repetition_penalty=1.0."
+    require(total_variation < SAMPLING_NOISE, hint)
     after_a_stop = replies[replies[:, 0] == stop_id]
     require((after_a_stop == stop_id).all(), "A reply goes on after its stop token. Set eos_token_id and pad_token_id.")
 
@@ -77,6 +77,7 @@ def check_reply_mask(answer: Answer, seed: int) -> None:
         "The mask is the wrong way round. True marks the tokens that the model chose.": ~expected,
     }
     answer.compare(mistakes, "A token counts if no stop token comes before it.")
+    require(answer.result.dtype == torch.bool, "Return True and False, not 1 and 0, which would index by place.")
 
 
 def check_token_log_probs(answer: Answer, seed: int) -> None:

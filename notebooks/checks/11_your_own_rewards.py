@@ -66,6 +66,8 @@ def check_is_useful(answer: Answer, seed: int) -> None:
         f"A {thing} in {city}": "Any one of the other facts is enough to fail.",
         f"{city}, {day.upper()}": "Case should not matter. Use words_of on the other facts too.",
         f"{city}, {thing}ny": "Compare whole words.",
+        f"{city}n": "Compare whole words.",
+        city.lower(): "Case should not matter.",
     }
     answer.try_cases(hints, city, f"{person} {thing} {day}")
 
@@ -91,6 +93,9 @@ def check_precision(answer: Answer, seed: int) -> None:
         f"It was in {city}": "Divide by the number of words in the reply.",
         f"{city} {city} {city}": "Count the answer once, and every word of the reply, repeats included.",
         f"{thing} {day}": "A reply without the answer earns 0.",
+        f"{city}n": "A part of a longer word does not count.",
+        city.lower(): "Case should not matter.",
+        f"{thing}/{city}": "Count with words_of. With split, words that are joined by punctuation would be one.",
     }
     answer.try_cases(hints, city)
     try:

@@ -45,6 +45,7 @@ def check_names_answer(answer: Answer, seed: int) -> None:
         name.upper(): "Case should not matter.",
         f"{name.split()[0]} {other.split()[1]}": "The whole name has to be there.",
         f"<tool_call>\n{call}\n</tool_call>": "A reply that calls the tool is no answer, and earns 0.",
+        f"Let me ask.\n<tool_call>\n{call}\n</tool_call>": "A call may come anywhere in the reply. Use `in`.",
         "": "An empty reply earns 0.",
     }
     answer.try_cases(hints, name)

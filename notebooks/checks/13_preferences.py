@@ -56,6 +56,7 @@ def check_mean_kl(answer: Answer, seed: int) -> None:
     lengths = [2, 5, 3 + seed]
     log_probs = [-torch.rand(length) for length in lengths]
     reference_log_probs = [-2 - torch.rand(length) for length in lengths]
+    log_probs[0] -= 4  # the policy finds this reply less likely than the reference does
     expected = answer.run(log_probs, reference_log_probs)
     require_tensor(answer.result)
     total = expected * len(lengths)

@@ -29,8 +29,14 @@ class Answer:
         return result
 
     def run(self, *arguments: Any) -> Any:
-        """Give both functions the same arguments, and return the right result. The reader's gets a copy to spoil."""
-        self.result = self.function(*deepcopy(arguments))
+        """Give both functions the same arguments, and return the right result. The reader's gets a copy."""
+        copies = deepcopy(arguments)
+        as_given = repr(copies)
+        self.result = self.function(*copies)
+        hint = (
+            "Your function changes an argument, which the lesson still needs. Make a new value: x = x - y, not x -= y."
+        )
+        require(repr(copies) == as_given, hint)
         self.expected = self.solution(*arguments)
         return self.expected
 

@@ -118,7 +118,9 @@ class Meter:
     def arm(self) -> Arm:
         """For a loop of one's own. The test is the one that `rl.train` ends with."""
         train = self.settings.train
-        test = rl.evaluate(self.student, self.task, train["eval_episodes"], train["seed"])
+        test = rl.evaluate(
+            self.student, self.task, train["eval_episodes"], train["seed"], train.get("eval_greedy", False)
+        )
         history = pd.DataFrame(self.rows, columns=["cost", "seconds", "validation"])
         return Arm(self.student, history, test.summary(), list(test.episodes))
 

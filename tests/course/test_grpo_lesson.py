@@ -70,6 +70,7 @@ def test_a_stopped_training_starts_again_a_finished_one_is_loaded_and_an_edit_tr
     [
         ({"overrides": {"algorithm.clip": 0.1}}, "does not read algorithm.clip"),
         ({"overrides": "agent: {temperature: 0.5}"}, "does not read agent.temperature"),
+        ({"learning_settings": {"algorithm.epochs": 4}}, "does not read algorithm.epochs"),
         ({"algorithm": "ppo", "trainer": "plain"}, "not PPO"),
         ({"trainer": "plane"}, "Did you mean 'plain'"),
     ],
@@ -78,3 +79,10 @@ def test_the_plain_trainer_ignores_no_setting_in_silence(parameters, message):
     lesson = run_lesson(LESSON, None, until="def new_policy", **parameters)
     with pytest.raises(ValueError, match=message):
         own_trainer.is_chosen(lesson["trainer"], lesson["settings"])
+
+
+@pytest.mark.parametrize("profile", ["laptop", "gpu"])
+@pytest.mark.parametrize("algorithm", ["grpo", "drgrpo", "dapo", "gspo", "rloo"])
+def test_the_plain_trainer_takes_the_lessons_own_settings(profile, algorithm):
+    lesson = run_lesson(LESSON, None, until="def new_policy", profile=profile, algorithm=algorithm, device="cpu")
+    assert own_trainer.is_chosen(None, lesson["settings"])

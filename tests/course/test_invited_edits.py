@@ -113,3 +113,12 @@ def test_the_study_of_wordings_changes_nothing_else():
     arms = {cell.arm: cell for cell in read_plan(ROOT / "data/sweeps/cartpole_wording.yaml", Path("out")).cells}
     words, numbers = (recipe_of("01_cartpole", arms[arm].parameters).settings for arm in ("words", "numbers"))
     assert words | {"task.wording": "numbers"} == numbers
+
+
+def test_lesson_11s_rewards_for_a_readers_file_tell_numbers_apart(tiny_folder):
+    name = "11_your_own_rewards"
+    lesson = run_lesson(name, tiny_folder(), until="my_file = ")
+    run_cell(name, lesson, "my_file = ")
+    for judge in (lesson["my_check"], lesson["my_reward"]):
+        assert judge("-2.5.", -2.5) == judge("New York!", "new york") == 1
+        assert judge("5", -5) == judge("5.2", 2.5) == 0

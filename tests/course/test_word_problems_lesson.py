@@ -42,6 +42,11 @@ def test_a_problem_of_ones_own_keeps_the_grader_and_takes_any_form_of_answer(ans
         assert rl.evaluate(Teacher(1.0), task, 1).mean_return == reward
 
 
+def test_a_problem_of_ones_own_is_played_line_by_line_if_the_training_was():
+    task = word_problems.one_problem(GSM8K(problems="practice", stepwise=True), "What is 5 + 5?", 10, Path("own"))
+    assert task.stepwise and task.stop_texts == ("\n",)
+
+
 def test_a_gain_is_paired_by_problem_and_a_problem_counts_once():
     same = {"numbers": [2, 1, 0] * 2, "problems": "these"}
     before, after = (same | {"paid": digits, "correct": "111111"} for digits in ("000000", "110100"))

@@ -20,6 +20,8 @@ SETTINGS_IT_READS = {
     "algorithm": ("name", "episodes", "group_size", "lr", "kl"),
     "train": ("updates", "seed", "eval_episodes", "run_dir", "extend", "accept_changes"),
 }
+# With these, the profile file has the package's trainer do what the plain one does anyway.
+MATCHED_IN_THE_PROFILE = ("task.name", "agent.mode", "agent.dtype", "algorithm.average_over", "algorithm.mask_cut_off")
 
 
 def device(settings: Any) -> Any:
@@ -39,11 +41,16 @@ def is_chosen(trainer: str | None, settings: Any) -> bool:
     remedy = 'Change the code in this notebook, or set trainer = "package".'
     if not is_grpo:
         raise ValueError(f"The plain trainer has GRPO and its variants, and not {algorithm_name}. {remedy}")
-    for setting in settings.overrides:  # one that only the package's trainer would follow must not pass in silence
+    for setting in _asked_for(settings):  # one that only the package's trainer would follow must not pass in silence
         section, _, name = setting.partition(".")
         if name not in SETTINGS_IT_READS[section]:
             raise ValueError(f"The plain trainer does not read {setting}. {remedy}")
     return True
+
+
+def _asked_for(settings: Any) -> list[str]:
+    """The dotted names of the overrides, and of whatever else has been added to the profile's settings."""
+    return [name for name in settings.names if name in settings.overrides or name not in MATCHED_IN_THE_PROFILE]
 
 
 def copy_adapter(policy: Any, agent: rl.Agent) -> None:

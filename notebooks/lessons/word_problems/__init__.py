@@ -109,8 +109,8 @@ def one_problem(task: rl.Task, question: str, answer: float | str, folder: Path)
     """A task with the same grader, instruction and token limit, whose only test problem is this one."""
     shutil.copytree(home() / "data/practice", folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
     (folder / "test.jsonl").write_text(json.dumps({"question": question, "answer": answer}), encoding="utf-8")
-    same = {option: task.settings[option] for option in ("system_prompt", "reply_tokens", "calculator")}
-    return type(task)(data_dir=folder, **same)
+    same = ("system_prompt", "reply_tokens", "calculator", "stepwise", "stop", "max_steps")
+    return type(task)(data_dir=folder, **{option: task.settings[option] for option in same})
 
 
 def side_by_side(attempts: Mapping[str, Sequence[rl.Episode]], first: int) -> HTML:
