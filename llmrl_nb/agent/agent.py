@@ -48,7 +48,7 @@ class Past:
     last_run: Path | None = None
     digest_after_run: str | None = None
     digest_when_stopped: str | None = None  # as the last call that ended early left them
-    finetunings: dict[str, list[float]] = field(default_factory=dict)  # each call's losses, by a digest of the call
+    finetunings: dict[tuple[str, str], list[float]] = field(default_factory=dict)  # losses, by recipe and digest
 
 
 class TurnsWithMask(Protocol):

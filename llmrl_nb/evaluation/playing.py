@@ -109,7 +109,7 @@ def baseline_returns(task: Task, episodes: int, seed: int) -> dict[str, float]:
         scores[f"always {task.actions[best]}"] = constant_score(best, episodes)
     for name, expert in task.experts().items():
         scores[name] = evaluate(expert, task, episodes, seed).mean_return
-    if task.optimum is not None:
+    if (optimum := task.best_return()) is not None:
         _, highest_return = task.limits_of_return() or NO_LIMITS
-        scores["optimum"] = min(task.optimum, highest_return)  # as when CartPole has a lower max_steps
+        scores["optimum"] = min(optimum, highest_return)  # as when CartPole has a lower max_steps
     return scores

@@ -9,7 +9,7 @@ from llmrl_nb.runs.files import read_json, write_json
 from llmrl_nb.runs.folder import holds_run, is_in_sweep
 from llmrl_nb.runs.migrate import STARTING_POINT
 from llmrl_nb.runs.run import Run
-from llmrl_nb.runs.settings import flat_settings
+from llmrl_nb.runs.settings import BEGINNINGS, flat_settings
 
 Arms = dict[str, dict[int, Run]]  # by name, then by seed
 SHOWN = "shown.json"  # if a folder has this, it lists the runs that count
@@ -100,8 +100,9 @@ def _comparable_parts(runs: Sequence[Run]) -> list[dict[str, Any]]:
     all_parts = []
     for run, record in zip(runs, records, strict=True):
         parts: dict[str, Any] = dict(record.get("older_code", {}))
-        if all("source" in other.config for other in runs):
-            parts["the experiment that start_from names"] = run.config["source"]
+        for key, in_words in BEGINNINGS.items():
+            if all(key in other.config for other in runs):
+                parts[in_words] = run.config[key]
         in_sweep = is_in_sweep(run.path)  # whose values follow from its arm and its seed alone
         for name, (kind, digest) in record["parts"].items():
             is_seed = "seed" in name.lower() and name not in not_seeds

@@ -6,6 +6,7 @@ from typing import Any
 from llmrl_nb.runs.migrate import added_settings
 
 SECTIONS = ("task", "agent", "algorithm", "train")  # the parts of config.json that decide a run's result
+BEGINNINGS = {"source": "the experiment that start_from names", "finetuning": "fine-tuning"}  # its keys, in words
 
 
 def flat_settings(config: Mapping[str, Any], like: Mapping[str, Any] | None = None) -> dict[str, Any]:

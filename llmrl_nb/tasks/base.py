@@ -233,6 +233,10 @@ class Task:
         """The lowest and the highest return that an episode can have. An interval is cut off there."""
         return None
 
+    def best_return(self) -> float | None:
+        """The `optimum`, if it holds for this form of the task."""
+        return self.optimum
+
     def breakdown(self, episodes: Sequence[Episode]) -> dict[str, Any]:
         """More figures for an evaluation's summary."""
         return {}

@@ -26,10 +26,20 @@ class Blackjack(Task):
         return f"Against {card}, with {'soft' if soft else 'hard'} {total}"
 
     def limits_of_return(self) -> tuple[float, float] | None:
-        is_plain = type(self) is Blackjack and self.env_id == Blackjack.env_id and abs(self.forfeit_reward) <= 1
+        is_plain = type(self) is Blackjack and self._has_solved_rules and abs(self.forfeit_reward) <= 1
         return (-1.0, 1.0) if is_plain else None
 
+    @property
+    def _has_solved_rules(self) -> bool:
+        return self.env_id == Blackjack.env_id and type(self).make_env is Task.make_env
+
+    def best_return(self) -> float | None:
+        is_known = self._has_solved_rules or self.optimum != Blackjack.optimum
+        return super().best_return() if is_known else None
+
     def exact_scores(self, policy: Policy) -> dict[str, float]:
+        if not self._has_solved_rules:
+            return {}
         probabilities = policy(solver.STATES)
         return {
             "exact_return": solver.expected_return(solver.greedy(probabilities)),

@@ -10,12 +10,13 @@ import gymnasium
 import numpy as np
 
 from llmrl_nb.checks import check_count
-from llmrl_nb.tasks.base import MODES, WritingTask, close_env
+from llmrl_nb.tasks.base import MODES, close_env
+from llmrl_nb.tasks.turn_limit import TurnLimitedTask
 
 Transcript = list[dict[str, str]]  # chat messages. The environment is the user
 
 
-class ChatTask(WritingTask):
+class ChatTask(TurnLimitedTask):
     """A task for any environment whose observations and actions are text.
 
     The prompt is the whole conversation so far, and each reply goes to the environment as it was written.
@@ -46,17 +47,8 @@ class ChatTask(WritingTask):
         options |= {name: value for name, value in named.items() if value is not None}  # a subclass may set the others
         super().__init__(environment=make_env, **options)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """`max_turns` and `max_steps` are two names for one limit."""
-        if name in ("max_turns", "max_steps"):
-            check_count("max_turns", value)
-            vars(self).update(max_turns=value, max_steps=value)
-        super().__setattr__(name, value)
-
     def _set_options(self, options: dict[str, Any]) -> None:
-        present_limit = self.max_steps if self._sets_a_limit() else self.max_turns
-        max_turns = options.get("max_turns", options.get("max_steps", present_limit))
-        super()._set_options(options | {"max_turns": max_turns, "max_steps": max_turns})
+        super()._set_options(options)
         check_count("reply_tokens", self.reply_tokens)
         if not callable(self.environment):
             raise TypeError(

@@ -62,7 +62,7 @@ def finetune(
         framing["system_prompt"] = shared_system_prompt(conversations, system_prompt)
         states = _states(agent, prompts, conversations, Tools(tools))
         token_ids = [(turn.prompt_ids, turn.reply_ids, weight) for state in states for turn, weight in state]
-        call = digests.of_text(repr((token_ids, epochs, lr, seed)))
+        call = f"epochs={epochs},lr={lr}", digests.of_text(repr((token_ids, seed)))
         past = agent.past
         if call in past.finetunings and past.digest_when_stopped == agent.model.weights_digest():
             print("The agent had this fine-tuning before its training was stopped, so it is not repeated.")

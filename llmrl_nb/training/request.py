@@ -26,7 +26,7 @@ from llmrl_nb.runs.files import plain, read_json
 from llmrl_nb.runs.folder import holds_run
 from llmrl_nb.runs.hub import digest_of_weights, find_weights
 from llmrl_nb.runs.run import Run, class_name
-from llmrl_nb.runs.settings import flat_settings
+from llmrl_nb.runs.settings import BEGINNINGS, flat_settings
 from llmrl_nb.runs.witnesses import Replay
 from llmrl_nb.tasks import PromptTask, Task
 from llmrl_nb.tasks.base import WritingTask, check_is_task, close_env
@@ -152,6 +152,7 @@ class Request:
             others |= {"has_token_limit": agent.has_token_limit, "taught": digests.of_text(repr(sorted(self.taught)))}
             config["framing"] = framing_of(task)
             others["source"] = _experiment_behind(self.start_from) if self.start_from else None
+            others["finetuning"] = ";".join(recipe for recipe, _ in agent.past.finetunings) or None
             hardware["automatic_dtype"] = agent.model.chose_its_dtype
             if agent.mode_for(task).most_decisions(task) > LONGEST_SHORT_REPLY:
                 hardware["kernel"] = agent.model.kernel
@@ -203,7 +204,7 @@ def _experiment_behind(weights: Path) -> str:
     """A digest that is the same for runs that differ in their seed alone, so that each seed may start from its own."""
     if not (run := _run_of(weights)):
         return digest_of_weights(weights)
-    settings = flat_settings(run.config, like=migrate.ADDED) | {"source": run.config.get("source")}
+    settings = flat_settings(run.config, like=migrate.ADDED) | {key: run.config.get(key) for key in BEGINNINGS}
     may_differ = (".seed", "agent.dtype", "train.start_from")
     shared = [(name, value) for name, value in settings.items() if value is not None and not name.endswith(may_differ)]
     return digests.of_text(repr(sorted(shared)))

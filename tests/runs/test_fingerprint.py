@@ -216,6 +216,18 @@ def test_runs_of_other_code_are_not_pooled_as_one_arm(tiny):
     assert sorted(map(len, rl.compare("runs").arms.values())) == [1, 2]
 
 
+def test_runs_after_other_fine_tunings_are_not_pooled_as_one_arm(tiny):
+    task = rl.PromptTask([{"prompt": f"left {n}", "answer": "right"} for n in range(30)], rewards=[lambda reply: 0.0])
+    task.reply_tokens = 2
+    for seed, recipe in enumerate([{}, {}, {"epochs": 2}, {"lr": 0.01}]):
+        agent = rl.Agent(tiny, "write", seed)
+        rl.finetune(agent, task, seed=seed, **recipe)
+        rl.train(agent, task, rl.GRPO(), 0, seed, run_dir=f"runs/{seed}", eval_episodes=2, progress=False)
+    arms = rl.compare("runs").arms
+    assert sorted(map(sorted, arms.values())) == [[0, 1], [2], [3]]
+    assert any("epochs=2" in name for name in arms)
+
+
 def test_edited_problems_are_a_change_and_moved_ones_are_not(tiny):
     def problems(folder):
         task = rl.make_task("gsm8k", data_dir=f"{folder}/problems.csv", reply_tokens=2)

@@ -37,6 +37,7 @@ CHANGES = [
     ("chat", "max_turns", 3),
     ("chat", "max_steps", 3),
     ("prompts", "max_turns", 2),
+    ("prompts", "max_steps", 2),
 ]
 
 
@@ -107,11 +108,12 @@ def test_another_form_of_a_task_keeps_the_arguments_that_are_no_options():
     assert Prize(50).with_options(delay=1).prize == Prize(prize=50).with_options(delay=1).prize == 50
 
 
-def test_a_subclass_of_a_chat_task_may_set_either_name_of_its_limit():
-    class Short(rl.ChatTask):
+@pytest.mark.parametrize(("kind", "source"), [(rl.ChatTask, Guessing), (rl.PromptTask, ROWS)])
+def test_a_subclass_of_a_conversation_may_set_either_name_of_its_limit(kind, source):
+    class Short(kind):
         max_steps = 2
 
-    assert Short(Guessing).max_turns == 2
+    assert Short(source).max_turns == 2
 
 
 def test_a_subclass_of_gsm8k_works_out_its_own_attributes_for_each_form():

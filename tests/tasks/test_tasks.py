@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llmrl_nb as rl
+from llmrl_nb.evaluation.playing import baseline_returns
 from llmrl_nb.tasks import blackjack_solver as solver
+from llmrl_nb.tasks.blackjack import Blackjack
 
 
 def sticking_from(hard, soft):
@@ -40,6 +42,22 @@ def test_the_solver_agrees_with_gymnasiums_own_play(name):
 def test_the_solver_refuses_what_is_not_a_policy():
     with pytest.raises(ValueError, match="sums to 1"):
         solver.expected_return(np.ones((280, 2)))
+
+
+def test_blackjack_by_other_rules_is_not_judged_by_the_solver():
+    class Reworded(Blackjack):
+        def describe(self, observation):
+            return str(observation)
+
+    class AlwaysPays(Blackjack):
+        def make_env(self, render_mode=None):
+            return gymnasium.wrappers.TransformReward(super().make_env(), lambda reward: 5.0)
+
+    assert baseline_returns(Reworded(), 20, seed=0) == baseline_returns(Blackjack(), 20, seed=0)
+    baselines = baseline_returns(AlwaysPays(), 20, seed=0)
+    assert "optimum" not in baselines
+    assert baselines["random"] >= 5
+    assert baseline_returns(AlwaysPays(optimum=30), 20, seed=0)["optimum"] == 30
 
 
 def test_every_blackjack_state_has_its_own_words_and_none_advises():

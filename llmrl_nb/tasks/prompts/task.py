@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import gymnasium
 
-from llmrl_nb.checks import check_count, check_name
+from llmrl_nb.checks import check_name
 from llmrl_nb.episodes import Episode
 from llmrl_nb.messages import Message, text_of
 from llmrl_nb.tasks.conversations import as_messages, with_system_prompt
@@ -19,11 +19,12 @@ from llmrl_nb.tasks.prompts.rewards import Attempt, Reward, weighted_rewards
 from llmrl_nb.tasks.prompts.splits import Split, split_up
 from llmrl_nb.tasks.prompts.table import Prompts
 from llmrl_nb.tasks.prompts.tools import Tools
+from llmrl_nb.tasks.turn_limit import TurnLimitedTask
 
 SPLIT_OF_OPTION = {"data": "train", "test": "test", "validation": "validation"}
 
 
-class PromptTask(HeldOutTask, DialogueTask):
+class PromptTask(HeldOutTask, TurnLimitedTask, DialogueTask):
     """A task made of a table of prompts, reward functions and tools.
 
     An episode is one row's prompt, and the reward is the weighted sum of `rewards` on the last reply.
@@ -77,13 +78,10 @@ class PromptTask(HeldOutTask, DialogueTask):
             value = str(value) if isinstance(value, str | Path) else None
         elif name in ("rewards", "tools"):
             value = [value] if callable(value) else list(value or ())
-        elif name == "max_turns":
-            check_count(name, value)
-            self.max_steps = value
         super().__setattr__(name, value)
 
     def _set_options(self, options: dict[str, Any]) -> None:
-        super()._set_options(options | {"max_steps": options.get("max_turns", self.max_turns)})
+        super()._set_options(options)
         check_name("split", self.split, self.splits)
         Tools(self.tools)
         if self.demonstration is not None:
