@@ -122,3 +122,13 @@ def test_lesson_11s_rewards_for_a_readers_file_tell_numbers_apart(tiny_folder):
     for judge in (lesson["my_check"], lesson["my_reward"]):
         assert judge("-2.5.", -2.5) == judge("New York!", "new york") == 1
         assert judge("5", -5) == judge("5.2", 2.5) == 0
+
+
+def test_lesson_06_follows_a_stepwise_training_with_several_replies_to_a_problem(tiny_folder):
+    overrides = {"task.stepwise": True, "train.eval_samples": 2}
+    lesson = run_lesson("06_gsm8k", tiny_folder(), until="display(QuestionBox(", overrides=overrides)
+    assert lesson["at_first"]["episodes"] == lesson["trained"]["episodes"] == 8
+    shown = []
+    run_cell("06_gsm8k", lesson | {"display": shown.append}, "display(QuestionBox(")
+    assert "\n" in lesson["agent"].framing["stop"]
+    assert shown[0].framing["stop"] == ()

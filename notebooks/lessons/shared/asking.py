@@ -12,13 +12,18 @@ from lessons.shared.pages import as_columns, as_text
 
 
 class QuestionBox(rl.Live):
-    """Both models get the system prompt and the token limit of the training, and answer greedily."""
+    """Both models answer greedily, with the training's `system_prompt`, `reply_tokens` and `stop` unless given."""
 
     def __init__(
-        self, untrained: rl.Agent, trained: rl.Agent, question: str, tools: Sequence[Callable[..., Any]] = ()
+        self,
+        untrained: rl.Agent,
+        trained: rl.Agent,
+        question: str,
+        tools: Sequence[Callable[..., Any]] = (),
+        **framing: Any,
     ) -> None:
         self.agents = {"Untrained": untrained, "Trained": trained}
-        self.framing = trained.framing
+        self.framing = trained.framing | framing
         self.question = question
         self.tools = tools
 
