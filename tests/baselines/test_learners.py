@@ -104,7 +104,7 @@ def test_the_model_without_pretraining_keeps_its_embeddings_and_solves_the_probe
 def test_cloning_a_trained_agent_solves_the_probe_without_rewards(tiny, mode):
     teacher = rl.train(rl.Agent(tiny), Lamp(), rl.PPO(lr=3e-3, episodes=64, entropy=0), 20, progress=False)
     student = rl.Agent(tiny, mode, seed=1, lora_layers=None)
-    run = rl.train(student, Lamp(pay=0.0), Cloning(teacher=str(teacher.path), lr=3e-3), 25, progress=False)
+    run = rl.train(student, Lamp(pay=0.0), Cloning(teacher=str(teacher.path), lr=1e-3), 25, progress=False)
     assert rl.evaluate(student, Lamp()).mean_return > 0.9
     assert run.metrics["mean_return"].isna().all()  # the teacher's score is not passed off as the student's
 

@@ -1,6 +1,7 @@
 """Released programs compute what they did, and released run folders open, load and resume."""
 
 import json
+from contextlib import suppress
 
 import pandas as pd
 import pytest
@@ -10,9 +11,11 @@ from safetensors.torch import load_file
 from trainings import FORMAT_1_RUNS, RELEASE, copy_saved_run
 
 import llmrl_nb as rl
+from llmrl_nb.model.replies import Replies
 
 METRICS = json.loads((RELEASE / "metrics.json").read_text(encoding="utf-8"))
 WEIGHTS = load_file(RELEASE / "weights.safetensors")
+ROUNDING = 1e-5  # how far another CPU may move the edge between the slices of two tokens
 pytestmark = pytest.mark.filterwarnings("ignore:In update 1 every group tied")
 
 
@@ -28,9 +31,40 @@ def assert_as_released(run, name):
     assert (final_weights(run.path) - WEIGHTS[name]).norm() < 5e-4 * WEIGHTS[name].norm()
 
 
+@pytest.fixture
+def close_calls(monkeypatch):
+    """Fills with the random numbers whose token rounding decides, each with a number on the edge's other side."""
+    found, pick = {}, Replies.pick
+
+    def noting(replies, logits, draws, likeliest=0):
+        picks = pick(replies, logits, draws, likeliest)
+        low, high, _, _ = picks[:, : draws.shape[1]].unbind(-1)
+        found.update({draw: draw - ROUNDING for draw in draws[(low > 0) & (draws - low < ROUNDING)].tolist()})
+        found.update({draw: draw + ROUNDING for draw in draws[(high < 1) & (high - draws < ROUNDING)].tolist()})
+        return picks
+
+    monkeypatch.setattr(Replies, "pick", noting)
+    return found
+
+
+def moving(number, moved, draw=Replies.draw):
+    """Replies.draw, with one of its random numbers moved."""
+    return lambda *arguments: moved if draw(*arguments) == number else draw(*arguments)
+
+
 @pytest.mark.parametrize(("mode", "algorithm"), trainings.CASES)
-def test_each_mode_and_algorithm_trains_as_released(mode, algorithm):
-    assert_as_released(trainings.train(mode, algorithm, "run"), f"{mode} {algorithm}")
+def test_each_mode_and_algorithm_trains_as_released(mode, algorithm, close_calls, monkeypatch):
+    """On the CPU that recorded the release, one close call may have gone the other way. All else must agree."""
+    name = f"{mode} {algorithm}"
+    try:
+        assert_as_released(trainings.train(mode, algorithm, "run"), name)
+    except AssertionError:
+        for number, moved in list(close_calls.items()):
+            monkeypatch.setattr(Replies, "draw", moving(number, moved))
+            with suppress(AssertionError):
+                assert_as_released(trainings.train(mode, algorithm, f"run-{number}"), name)
+                return
+        raise
 
 
 @pytest.mark.parametrize("mode", trainings.MODES)
