@@ -16,6 +16,7 @@ from llmrl_nb.model.replies import Replies
 METRICS = json.loads((RELEASE / "metrics.json").read_text(encoding="utf-8"))
 WEIGHTS = load_file(RELEASE / "weights.safetensors")
 ROUNDING = 1e-5  # how far another CPU may move the edge between the slices of two tokens
+REAL_DRAW = Replies.draw
 pytestmark = pytest.mark.filterwarnings("ignore:In update 1 every group tied")
 
 
@@ -33,23 +34,33 @@ def assert_as_released(run, name):
 
 @pytest.fixture
 def close_calls(monkeypatch):
-    """Fills with the random numbers whose token rounding decides, each with a number on the edge's other side."""
-    found, pick = {}, Replies.pick
+    """A dict that sampling fills: each random number within rounding of an edge -> one on that edge's other side."""
+    found = {}
+    real_pick = Replies.pick
 
-    def noting(replies, logits, draws, likeliest=0):
-        picks = pick(replies, logits, draws, likeliest)
+    def pick_and_note(replies, logits, draws, likeliest=0):
+        picks = real_pick(replies, logits, draws, likeliest)
         low, high, _, _ = picks[:, : draws.shape[1]].unbind(-1)
-        found.update({draw: draw - ROUNDING for draw in draws[(low > 0) & (draws - low < ROUNDING)].tolist()})
-        found.update({draw: draw + ROUNDING for draw in draws[(high < 1) & (high - draws < ROUNDING)].tolist()})
+        is_near_low = (low > 0) & (draws - low < ROUNDING)
+        is_near_high = (high < 1) & (high - draws < ROUNDING)
+        for draw in draws[is_near_low].tolist():
+            found[draw] = draw - ROUNDING
+        for draw in draws[is_near_high].tolist():
+            found[draw] = draw + ROUNDING
         return picks
 
-    monkeypatch.setattr(Replies, "pick", noting)
+    monkeypatch.setattr(Replies, "pick", pick_and_note)
     return found
 
 
-def moving(number, moved, draw=Replies.draw):
-    """Replies.draw, with one of its random numbers moved."""
-    return lambda *arguments: moved if draw(*arguments) == number else draw(*arguments)
+def draw_with_one_moved(number, moved):
+    """A stand-in for Replies.draw, which gives `moved` wherever that gives `number`."""
+
+    def draw(*arguments):
+        drawn = REAL_DRAW(*arguments)
+        return moved if drawn == number else drawn
+
+    return draw
 
 
 @pytest.mark.parametrize(("mode", "algorithm"), trainings.CASES)
@@ -60,7 +71,7 @@ def test_each_mode_and_algorithm_trains_as_released(mode, algorithm, close_calls
         assert_as_released(trainings.train(mode, algorithm, "run"), name)
     except AssertionError:
         for number, moved in list(close_calls.items()):
-            monkeypatch.setattr(Replies, "draw", moving(number, moved))
+            monkeypatch.setattr(Replies, "draw", draw_with_one_moved(number, moved))
             with suppress(AssertionError):
                 assert_as_released(trainings.train(mode, algorithm, f"run-{number}"), name)
                 return
